@@ -1,0 +1,1 @@
+"""The alarm life cycle, limits and sensor health. No I/O."""

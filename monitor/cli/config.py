@@ -1,0 +1,61 @@
+"""Reads settings: the file, then MONITOR_* variables, then flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
+
+from monitor.errors import UserError
+from monitor.settings import Settings
+
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="MONITOR_CONFIG",
+    help="Settings file, in TOML.",
+)
+
+
+class _Environment(Settings, BaseSettings):
+    """Tells pydantic-settings which variables to look for."""
+
+
+def load_settings(path: Path | None, **flags: Any) -> Settings:
+    """Flags are named as keys, with `__` between levels. A flag that is None is not set."""
+    try:
+        data = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        variables = EnvSettingsSource(
+            _Environment, env_prefix="MONITOR_", env_nested_delimiter="__"
+        )
+        data = _merged(data, variables())
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+    except SettingsError as error:
+        raise UserError(f"a MONITOR_ variable is not valid: {error}") from None
+    except ValueError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+    for key, value in flags.items():
+        if value is not None:
+            for part in reversed(key.split("__")):
+                value = {part: value}
+            data = _merged(data, value)
+    try:
+        return Settings.model_validate(data)
+    except ValidationError as error:
+        problems = (
+            f"{'.'.join(map(str, e['loc'])) or 'top level'}: "
+            + e["msg"].removeprefix("Value error, ")
+            for e in error.errors()
+        )
+        raise UserError(
+            f"bad settings{f' in {path}' if path else ''}: {'; '.join(problems)}"
+        ) from None
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return over

@@ -1,0 +1,39 @@
+"""Compiles the hot loops with numba, and caches the machine code between runs."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int32]
+Row: TypeAlias = Any
+"""One element of a structured array. Fields are read and written as row["name"]."""
+Rows: TypeAlias = NDArray[Any]
+"""A structured array."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _cache_folder() -> str:
+    # numba notices an edit to a function's own file, but not to the files that it calls into.
+    package = Path(__file__).parent
+    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
+    digest = hashlib.sha256(b"".join(s for s in sources if b"\n@jit" in s)).hexdigest()[:12]
+    return str(Path(numba.config.CACHE_DIR or package / "__pycache__", digest))
+
+
+_CACHE = _cache_folder()
+
+
+def jit(function: Function) -> Function:
+    """Compile on first call. Division follows IEEE rules instead of raising."""
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
+    try:
+        return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = previous

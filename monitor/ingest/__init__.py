@@ -1,0 +1,1 @@
+"""Turns bytes into readings, feedback and commands. No I/O."""

@@ -1,0 +1,1 @@
+"""Baselines, features, learners and labels. No I/O."""

@@ -1,0 +1,71 @@
+"""The configuration, as validated data. Reading it from files is in monitor.cli.config."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, StringConstraints, field_validator
+
+from monitor.settings.broker import Broker
+from monitor.settings.detection import Detection
+from monitor.settings.learning import Learning
+from monitor.settings.protection import Protection
+from monitor.settings.section import Section
+from monitor.settings.sources import Source
+
+ChannelName = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True, min_length=1)]
+USUAL_UNITS = {"temperature": "°C", "vibration": "mm/s"}
+
+
+class Profile(Detection, Learning, Protection):
+    """A type of machine. Its machines share one model, but each has its own baselines."""
+
+    machines: list[str] = Field(default_factory=list)
+    """Ids or patterns such as "pump-*". The first profile that matches wins."""
+    channels: list[ChannelName] | None = None
+    """The channels to watch. Unset, it is every numeric field that is not housekeeping."""
+    units: dict[ChannelName, str] = Field(default_factory=dict)
+    """Units to show in alarms."""
+
+    def unit(self, channel: str) -> str:
+        return self.units.get(channel, USUAL_UNITS.get(channel, ""))
+
+
+class Caps(Section):
+    """Input past a cap is counted and dropped."""
+
+    machines: int = Field(default=20_000, ge=1)
+    channels: int = Field(default=64, ge=1, le=250)
+    """For each machine."""
+    channel_names: int = Field(default=4096, ge=1)
+    """Different names in the whole plant."""
+    payload_bytes: int = Field(default=1_048_576, ge=1)
+
+
+class History(Section):
+    days: float = Field(default=30, gt=0)
+    megabytes: float = Field(default=2048, gt=0)
+
+
+class Settings(Section):
+    prefix: str = Field(default="monitor", pattern=r"^[^#+/$\x00][^#+\x00]*$")
+    state: Path = Path("monitor-state")
+    shadow: bool = False
+    """Score and record, but publish no alarms."""
+    broker: Broker = Broker()
+    caps: Caps = Caps()
+    history: History = History()
+    profiles: dict[str, Profile] = Field(default_factory=dict, validate_default=True)
+    sources: list[Source] = Field(default_factory=list)
+
+    @field_validator("profiles")
+    @classmethod
+    def _with_default(cls, profiles: dict[str, Profile]) -> dict[str, Profile]:
+        return profiles if "default" in profiles else {**profiles, "default": Profile()}
+
+    def profile_of(self, machine: str) -> str:
+        """The name of the profile that a machine belongs to."""
+        for name, profile in self.profiles.items():
+            if any(fnmatchcase(machine, pattern) for pattern in profile.machines):
+                return name
+        return "default"

@@ -1,0 +1,7 @@
+"""Mappings for payloads that are not ours."""
+
+from monitor.settings.section import Section
+
+
+class Source(Section):
+    topic: str

@@ -1,0 +1,1 @@
+"""Durable state: baselines, history, labels, alarms and the outbox."""
