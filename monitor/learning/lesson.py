@@ -1,0 +1,52 @@
+"""What one label teaches. Lessons are the record: a model's weights follow from them."""
+
+from dataclasses import dataclass, fields
+from typing import Literal, Self
+
+import numpy as np
+import orjson
+
+from monitor.compiled import Floats
+
+Source = Literal["verdict", "reading", "stretch", "example", "quiet"]
+
+MAX_EXAMPLES = 32
+_FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Lesson:
+    """A bounded sample of the features that were scored, which outlives the raw readings."""
+
+    id: str
+    machine: str
+    at: float
+    """When the label arrived."""
+    label: int
+    """+1 for alarm, −1 for normal."""
+    source: Source
+    """The label's target. "quiet" is a stretch that nobody reported, taken as healthy."""
+    channels: tuple[str, ...]
+    ts: Floats
+    """The time of each example; there are at most MAX_EXAMPLES."""
+    examples: dict[str, Floats]
+    """For each feature set, a row an example. All are kept, so a profile can change features."""
+
+    def to_bytes(self) -> bytes:
+        document = {field.name: getattr(self, field.name) for field in fields(self)}
+        document["ts"] = self.ts.tolist()
+        document["examples"] = {name: rows.tolist() for name, rows in self.examples.items()}
+        return orjson.dumps({"format": _FORMAT, **document})
+
+    @classmethod
+    def from_bytes(cls, body: bytes) -> Self:
+        document = orjson.loads(body)
+        if (found := document.pop("format")) != _FORMAT:
+            raise ValueError(f"a lesson is stored in format {found}, and only {_FORMAT} is known")
+        document["channels"] = tuple(document["channels"])
+        document["ts"] = np.array(document["ts"], np.float64)
+        # JSON spells a missing value null, which numpy reads back as NaN.
+        document["examples"] = {
+            name: np.array(rows, np.float64) for name, rows in document["examples"].items()
+        }
+        return cls(**document)
