@@ -1,0 +1,57 @@
+"""Times as senders spell them, turned into epoch seconds."""
+
+import re
+from datetime import UTC, datetime, tzinfo
+from math import isfinite, nan
+
+from monitor.ingest.values import number
+
+YEAR_2000 = 946_684_800.0
+"""A clock that reads less has not been set."""
+MOST_AHEAD = 300.0
+"""Seconds by which a sender's clock may run ahead of ours."""
+LAST_SECOND = 1e11
+"""An epoch number this large would be past the year 5000, so it is in a finer unit."""
+
+# Mosquitto writes local time, then "Z", then the true offset. Go and Java add the zone's name.
+_EXTRAS = re.compile(r"Z(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$|\[[^\[]*\]$")
+_UTC = re.compile(r" ?(UTC|GMT)$")
+_LONGEST = 80
+
+
+def epoch_seconds(value: object, zone: tzinfo = UTC, near: float | None = None) -> float:
+    """Read epoch seconds, milli-, micro- or nanoseconds, or ISO 8601. Anything else gives NaN.
+
+    A time without an offset is in `zone`. When clocks go back and an hour comes twice, the
+    time closer to `near` is taken.
+
+    >>> epoch_seconds(1800000000250), epoch_seconds("2027-01-15T09:00:00+01:00")
+    (1800000000.25, 1800000000.0)
+    """
+    if isinstance(value, str) and (":" in value or "T" in value or value[4:5] == "-"):
+        return _iso_seconds(value, zone, near)
+    count = number(value)
+    if not isfinite(count):
+        return nan
+    for _ in range(3):
+        if count >= LAST_SECOND:
+            count /= 1000
+    return count
+
+
+def _iso_seconds(text: str, zone: tzinfo, near: float | None) -> float:
+    try:
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            text = _EXTRAS.sub("", text[:_LONGEST].strip().upper().replace("/", "-"))
+            moment = datetime.fromisoformat(_UTC.sub("Z", text))
+        if moment.tzinfo:
+            return moment.timestamp()
+        first = datetime.combine(moment, moment.time(), zone)
+        seconds = first.timestamp()
+        if near is None or near - seconds < 1800:
+            return seconds
+        return min(seconds, first.replace(fold=1).timestamp(), key=lambda t: abs(t - near))
+    except (ValueError, OverflowError):
+        return nan
