@@ -1,0 +1,78 @@
+"""A paho client that receives and acknowledges in bulk.
+
+paho's work for each packet costs several times more than all the rest of the daemon. So PUBLISH
+packets are taken out of the stream here, and paho sees only the others. This is the one file that
+uses paho's private methods, which is why its version is bounded.
+"""
+
+import socket
+import time
+
+from paho.mqtt.client import PINGREQ, PUBACK, Client
+from paho.mqtt.enums import MQTTErrorCode
+
+from monitor.message import Message
+from monitor.transport.frames import MalformedStream, Splitter
+
+BATCH_BYTES = 256 * 1024
+_TLS_RECORD = 16 * 1024
+
+
+class BulkClient(Client):
+    splitter: Splitter
+    heard_at = 0.0
+    """When bytes last arrived, on the monotonic clock."""
+
+    def read(self) -> list[Message]:
+        """Take up to BATCH_BYTES from the socket. Raises OSError if the connection is lost."""
+        messages = self.splitter.feed(self._available(), time.time())
+        while self.splitter.others and self.socket():
+            if self.loop_read() == MQTTErrorCode.MQTT_ERR_PROTOCOL:
+                raise MalformedStream
+        return messages
+
+    def acknowledge(self) -> None:
+        if self.splitter.acks:
+            self._packet_queue(PUBACK, b"".join(self.splitter.acks), 0, 1)
+            self.splitter.acks.clear()
+
+    def ping(self) -> None:
+        self._packet_queue(PINGREQ, bytes([PINGREQ, 0]), 0, 0)
+
+    def drop(self) -> None:
+        """Close the socket without a goodbye."""
+        self._sock_close()
+
+    def _available(self) -> bytes:
+        # TCP gives all that it has in one call; TLS and WebSockets give one record or frame.
+        plain = type(self.socket()) is socket.socket
+        chunks: list[bytes] = []
+        room = BATCH_BYTES
+        while room > 0:
+            try:
+                chunk = super()._sock_recv(room if plain else _TLS_RECORD)
+                if not chunk:
+                    raise ConnectionResetError
+            except OSError as error:
+                # What came before a close may say why. The next call meets the error again.
+                if chunks or isinstance(error, BlockingIOError):
+                    break
+                raise
+            self.heard_at = time.monotonic()
+            chunks.append(chunk)
+            room = 0 if plain else room - len(chunk)
+        return b"".join(chunks)
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        others = self.splitter.others
+        if not others:
+            raise BlockingIOError
+        data = bytes(others[:bufsize])
+        del others[:bufsize]
+        return data
+
+    def _create_socket_connection(self) -> socket.socket:
+        sock = super()._create_socket_connection()
+        # Otherwise an alarm can wait 40 ms behind the acknowledgements sent before it.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return sock

@@ -1,0 +1,56 @@
+"""Decides when to connect again, and with which version of MQTT."""
+
+import random
+
+from monitor.transport import reasons
+
+FIRST_DELAY = 0.1
+LONGEST_DELAY = 5.0
+STABLE_SECONDS = 15.0
+"""A connection that lasts this long resets the back-off."""
+
+
+class Retry:
+    """Some old brokers meet MQTT 5 with silence, and so does any broker that is starting or frozen.
+
+    To tell them apart, "auto" goes through four steps: 5, then 3.1.1 as a probe, then 5 again now
+    that the broker is known to be up, and only then 3.1.1 to stay. Every reconnect starts over.
+    """
+
+    def __init__(self, protocol: str) -> None:
+        self._protocol = protocol
+        self._step = 0
+        self._delay = FIRST_DELAY
+        self._short_lived = 0
+
+    @property
+    def v5(self) -> bool:
+        return self._step % 2 == 0 if self._protocol == "auto" else self._protocol == "5"
+
+    @property
+    def probing(self) -> bool:
+        return self._step == 1
+
+    def negotiate(self, failure: str, *, accepted: bool) -> bool:
+        """Whether a connection that reached the broker ended only as a step towards a version."""
+        if self._protocol != "auto" or accepted != self.probing or self._step == 3:
+            return False
+        if failure == reasons.OLD_PROTOCOL:
+            self._step = 3
+        elif accepted or failure in (reasons.CLOSED, reasons.SILENT):
+            self._step += 1
+        else:
+            return False
+        return True
+
+    def back_off(self, failure: str, lasted: float | None) -> tuple[float, str]:
+        """Seconds to wait, and the failure with a hint. `lasted` is None if never accepted."""
+        self._step = 0
+        stable = lasted is not None and lasted >= STABLE_SECONDS
+        self._short_lived = 0 if stable or lasted is None else self._short_lived + 1
+        self._delay = FIRST_DELAY if stable else min(self._delay * 2, LONGEST_DELAY)
+        if failure == reasons.CLOSED and lasted is None:
+            failure += " before the login; check the URL's scheme, and any client certificate"
+        elif failure == reasons.CLOSED and self._short_lived >= 3:
+            failure += f" again soon after accepting it: {reasons.SHARED_ID}"
+        return self._delay * random.uniform(0.5, 1), failure
