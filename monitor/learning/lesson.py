@@ -31,6 +31,8 @@ class Lesson:
     """The time of each example; there are at most MAX_EXAMPLES."""
     examples: dict[str, Floats]
     """For each feature set, a row an example. All are kept, so a profile can change features."""
+    turn: int = 0
+    """Set by the model that is first taught it. It orders lessons that share an `at`."""
 
     def to_bytes(self) -> bytes:
         document = {field.name: getattr(self, field.name) for field in fields(self)}

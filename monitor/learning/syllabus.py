@@ -1,0 +1,187 @@
+"""A profile's stored lessons, in the order in which they are learned.
+
+The order is (at, turn, a digest of the id), so it depends on the lessons and not on when each was
+added. Memory holds a few numbers a lesson and, for raw and standard features, its examples packed
+on a *tape* that compiled code relearns in one call. A lesson on a tape is its label, its numbers
+of examples and features, the features' rows, and then the examples.
+"""
+
+from array import array
+from bisect import bisect_left
+from collections.abc import Callable, Iterable
+from hashlib import blake2b
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.archive import Archive, Record
+from monitor.compiled import Floats, Ints, jit
+from monitor.learning.features import feature_names
+from monitor.learning.learners import learn
+from monitor.learning.lesson import Lesson
+
+MAX_BYTES = 64_000_000
+"""Of one profile's stored lessons."""
+MAX_CHOSEN = 256
+"""Labels in one refit on condition features."""
+MAX_QUIET = 64
+
+_QUIET = 0
+Places = NDArray[np.intp]
+Turns = list[tuple[int, int]]
+"""Ranges of turns: after the first number, up to and including the second."""
+RowFinder = Callable[[Iterable[str]], Ints]
+
+
+def tape_of(lesson: Lesson, features: str, rows: RowFinder) -> bytes:
+    examples = lesson.examples[features]
+    found = rows(feature_names(features, list(lesson.channels))).tolist()
+    head = array("d", [lesson.label, len(examples), len(found), *found])
+    return head.tobytes() + np.asarray(examples, np.float64).tobytes()
+
+
+@jit
+def learn_tape(params: Floats, live: Floats, tape: Floats, wanted: NDArray[np.bool_]) -> None:
+    """Learn from the tape's first lessons, one for each entry of `wanted`, where it is true."""
+    rows = np.empty(len(live), np.int32)
+    at = 0
+    for lesson in range(len(wanted)):
+        label, count, n = tape[at], int(tape[at + 1]), int(tape[at + 2])
+        for j in range(n):
+            rows[j] = int(tape[at + 3 + j])
+        at += 3 + n
+        for _ in range(count):
+            if wanted[lesson]:
+                learn(params, live, rows, tape[at : at + n], n, label)
+            at += n
+
+
+class Syllabus:
+    def __init__(self, owner: str, archive: Archive, features: str, rows: RowFinder) -> None:
+        self._owner, self._archive, self._features, self._rows = owner, archive, features, rows
+        self._at, self._turn, self._digest = array("d"), array("q"), array("Q")
+        self._group, self._size, self._length = array("H"), array("q"), array("q")
+        self._columns: tuple[array[Any], ...] = (
+            self._at, self._turn, self._digest, self._group, self._size, self._length
+        )  # fmt: skip
+        self.tape = bytearray()
+        self._bytes = 0
+        self._cache: dict[int, Lesson] = {}
+        records = archive.find("lessons", owner)
+        entries = [self._entry(Lesson.from_bytes(r.body), len(r.body)) for r in records]
+        for entry, tape in sorted(entries):
+            self._insert(len(self), entry, tape)
+
+    def __len__(self) -> int:
+        return len(self._at)
+
+    def _entry(self, lesson: Lesson, size: int) -> tuple[tuple[float, ...], bytes]:
+        quiet = lesson.source == "quiet"
+        group = _QUIET if quiet else 1 + crc32(f"{lesson.label}{lesson.machine}".encode()) % 65535
+        tape = b""
+        if self._features != "condition":
+            tape = bytes(24) if quiet else tape_of(lesson, self._features, self._rows)
+        return (lesson.at, lesson.turn, _digest(lesson.id), group, size, len(tape)), tape
+
+    def _insert(self, place: int, entry: tuple[float, ...], tape: bytes) -> None:
+        start = self._start(place)
+        self.tape[start:start] = tape
+        for column, value in zip(self._columns, entry, strict=True):
+            column.insert(place, value)
+        self._bytes += self._size[place]
+
+    def _start(self, place: int) -> int:
+        later = int(np.asarray(self._length)[place:].sum()) if place < len(self) else 0
+        return len(self.tape) - later
+
+    def _key(self, digest: int) -> str:
+        return f"{self._owner}/{digest:016x}"
+
+    def add(self, lesson: Lesson) -> int:
+        """Store a lesson whose id is new, and return its place."""
+        body, at = lesson.to_bytes(), lesson.at
+        key = self._key(_digest(lesson.id))
+        self._archive.put("lessons", Record(key, body, self._owner, at, at, at))
+        entry, tape = self._entry(lesson, len(body))
+        place = bisect_left(
+            range(len(self)), entry[:3], key=lambda i: (self._at[i], self._turn[i], self._digest[i])
+        )
+        self._insert(place, entry, tape)
+        return place
+
+    def find(self, lesson_id: str) -> int | None:
+        digest = _digest(lesson_id)
+        if self._archive.get("lessons", self._key(digest)) is None:
+            return None
+        return int(np.flatnonzero(np.asarray(self._digest) == digest)[0])
+
+    def remove(self, place: int) -> None:
+        self._archive.delete("lessons", self._key(self._digest[place]))
+        start = self._start(place)
+        del self.tape[start : start + self._length[place]]
+        self._bytes -= self._size[place]
+        for column in self._columns:
+            del column[place]
+
+    def lesson(self, place: int) -> Lesson:
+        record = self._archive.get("lessons", self._key(self._digest[place]))
+        assert record is not None
+        return Lesson.from_bytes(record.body)
+
+    def newest(self, count: int, aside: Turns) -> list[Lesson]:
+        """The last labels that count, oldest first."""
+        return [self.lesson(place) for place in self._labelled(aside)[-count:]]
+
+    def counting(self, aside: Turns) -> NDArray[np.bool_]:
+        """For each lesson, whether it is outside the turns that are set aside."""
+        turns, counts = np.asarray(self._turn), np.ones(len(self), np.bool_)
+        for after, last in aside:
+            counts &= (turns <= after) | (turns > last)
+        return counts
+
+    def _labelled(self, aside: Turns) -> Places:
+        return np.flatnonzero(self.counting(aside) & (np.asarray(self._group) != _QUIET))
+
+    def _quiet(self) -> Places:
+        return np.flatnonzero(np.asarray(self._group) == _QUIET)
+
+    def _choose(self, aside: Turns) -> Places:
+        """Each machine's alarms and normals take turns to give their newest and oldest label.
+
+        So neither age nor a flood of labels from elsewhere silences a rare one.
+        """
+        places = self._labelled(aside)
+        if len(places) > MAX_CHOSEN:
+            groups = np.asarray(self._group)[places]
+            places = places[np.argsort(groups, kind="stable")]
+            sizes = np.bincount(groups)
+            older = np.arange(len(places)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+            newer = np.repeat(sizes, sizes) - 1 - older
+            rank = np.minimum(2 * newer, 2 * older + 1) * len(self) - places
+            places = places[np.argpartition(rank, MAX_CHOSEN)[:MAX_CHOSEN]]
+        quiet = self._quiet()
+        return np.union1d(places, quiet[self.counting(aside)[quiet]])
+
+    def chosen(self, aside: Turns) -> list[Lesson]:
+        """The bounded sample on which condition weights are refitted, oldest first."""
+        self._cache = {
+            self._digest[place]: self._cache.get(self._digest[place]) or self.lesson(place)
+            for place in self._choose(aside).tolist()
+        }
+        return list(self._cache.values())
+
+    def surplus(self, aside: Turns) -> list[int]:
+        """The oldest lessons, if they must go to keep the store within its bounds."""
+        if self._features != "condition":
+            return list(range(min(64, len(self) - 1))) if self._bytes > MAX_BYTES else []
+        places = self._quiet()[:-MAX_QUIET]
+        if self._bytes > MAX_BYTES:
+            spare = np.setdiff1d(np.arange(len(self)), self._choose(aside), assume_unique=True)
+            places = np.union1d(places, spare[:64])
+        return [int(place) for place in places]
+
+
+def _digest(lesson_id: str) -> int:
+    return int.from_bytes(blake2b(lesson_id.encode(), digest_size=8).digest())
