@@ -2,14 +2,14 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from monitor.settings.broker import Broker
 from monitor.settings.detection import Detection
 from monitor.settings.learning import Learning
-from monitor.settings.protection import Protection
+from monitor.settings.protection import Machine, Protection
 from monitor.settings.section import Section
 from monitor.settings.sources import Source
 
@@ -56,6 +56,8 @@ class Settings(Section):
     caps: Caps = Caps()
     history: History = History()
     profiles: dict[str, Profile] = Field(default_factory=dict, validate_default=True)
+    machines: dict[str, Machine] = Field(default_factory=dict)
+    """By id. In a settings file, this may be the path of a CSV file instead."""
     sources: list[Source] = Field(default_factory=list)
 
     @field_validator("profiles")
@@ -65,7 +67,27 @@ class Settings(Section):
 
     def profile_of(self, machine: str) -> str:
         """The name of the profile that a machine belongs to."""
+        if (listed := self.machines.get(machine)) and listed.profile:
+            return listed.profile
         for name, profile in self.profiles.items():
             if any(fnmatchcase(machine, pattern) for pattern in profile.machines):
                 return name
         return "default"
+
+    def protection_of(self, machine: str) -> Protection:
+        """The profile's protection, with the machine's own limits laid over it."""
+        profile, listed = self.profiles[self.profile_of(machine)], self.machines.get(machine)
+        return profile.overridden(listed.limits) if listed and listed.limits else profile
+
+    @model_validator(mode="after")
+    def _machines_fit_profiles(self) -> Self:
+        for machine in self.machines:
+            if (profile := self.profile_of(machine)) not in self.profiles:
+                known = ", ".join(self.profiles)
+                raise ValueError(f"machine {machine!r}: no profile {profile!r}; use one of {known}")
+            try:
+                self.protection_of(machine)
+            except ValidationError as error:
+                clash = error.errors()[0]["ctx"]["error"]
+                raise ValueError(f"machine {machine!r} in profile {profile!r}: {clash}") from None
+        return self
