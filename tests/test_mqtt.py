@@ -8,10 +8,11 @@ import time
 import pytest
 from structlog.testing import capture_logs
 
+from monitor.demo.broker import start_broker as start_embedded_broker
 from monitor.errors import UserError
 from monitor.message import Message
 from monitor.settings.broker import Broker
-from monitor.transport import connection
+from monitor.transport import retry
 from monitor.transport.mqtt import MqttTransport
 from tests.rig import client_files, free_port, listener, make_certificates, wait_for
 
@@ -127,7 +128,7 @@ def test_resubscribes_and_resends_after_the_broker_is_killed(broker, connect, li
 
 
 def test_a_frozen_broker_is_noticed_and_not_taken_for_an_old_one(broker, link, monkeypatch):
-    monkeypatch.setattr(connection, "ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr(retry, "LEAST_PATIENCE", 0.3)
     transport = ready(link(broker.url, keepalive=1))
     broker.process.send_signal(signal.SIGSTOP)
     run(transport, lambda _: not transport.ready)
@@ -229,3 +230,10 @@ def test_tls_mistakes_are_explained(start_broker, link, keys):
         link(url, cert_file=keys / "client.crt", key_file=keys / "broker.key")
     with pytest.raises(UserError, match=r"ca_file .* No such file"):
         link(url, ca_file=keys / "missing")
+
+
+def test_falls_back_for_a_broker_that_does_not_answer_mqtt_5(link):
+    transport = ready(link(start_embedded_broker()))
+    transport.publish("key", Message("in/a", b"live", retain=True))
+    [message] = run(transport, len)
+    assert (transport.window, message.payload, message.retain) == (20, b"live", False)

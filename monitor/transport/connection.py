@@ -26,7 +26,6 @@ RECEIVE_MAXIMUM = 10_000
 """Unacknowledged messages that an MQTT 5 broker may send: a second of heavy traffic."""
 USUAL_WINDOW = 20
 """MQTT 3.1.1 cannot negotiate a window. This is Mosquitto's."""
-ANSWER_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,16 @@ class Session:
 
 
 class Connection:
-    def __init__(self, session: Session, *, v5: bool, on_dialled: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, *, v5: bool, patience: float, on_dialled: Callable[[], None]
+    ) -> None:
+        """`patience` is how many seconds the broker may take to answer CONNECT."""
         self.v5 = v5
+        self._patience = patience
         self.reached = False
         """The socket was opened and CONNECT was sent."""
         self.accepted_at: float | None = None
+        self.answered_in: float | None = None
         self.failure = ""
         """Why the connection ended, once it has."""
         self.send_window = USUAL_WINDOW
@@ -98,7 +102,7 @@ class Connection:
     def due(self) -> float:
         """When `exchange` must next run, even if nothing arrives."""
         if self.accepted_at is None:
-            return self._asked_at + ANSWER_SECONDS
+            return self._asked_at + self._patience
         return self._pinged_at + self._keepalive / 2
 
     def close(self, reason: str) -> None:
@@ -149,6 +153,7 @@ class Connection:
             self.failure = reasons.of_code(code)
             return
         self.accepted_at = self._pinged_at = time.monotonic()
+        self.answered_in = self.accepted_at - self._asked_at
         self._keepalive = getattr(offer, "ServerKeepAlive", 0) or self._keepalive
         self.max_packet = getattr(offer, "MaximumPacketSize", self.max_packet)
         if self.v5:

@@ -139,8 +139,9 @@ class MqttTransport:
         connection = self._connection
         if connection is None:
             if time.monotonic() >= self._connect_at:
+                retry = self._retry
                 self._connection = Connection(
-                    self._session, v5=self._retry.v5, on_dialled=self._ring
+                    self._session, v5=retry.v5, patience=retry.patience, on_dialled=self._ring
                 )
             else:
                 self._wait(None, min(deadline, self._connect_at))
@@ -198,7 +199,7 @@ class MqttTransport:
         self._waiting.extendleft(reversed(self._in_flight.values()))
         self._in_flight.clear()
         now, since = time.monotonic(), connection.accepted_at
-        if connection.reached and self._retry.negotiate(connection.failure, accepted=bool(since)):
+        if connection.reached and self._retry.negotiate(connection.failure, connection.answered_in):
             return
         delay, reason = self._retry.back_off(connection.failure, now - since if since else None)
         self._connect_at = now + delay

@@ -6,6 +6,8 @@ from monitor.transport import reasons
 
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 5.0
+LEAST_PATIENCE = 1.0
+MOST_PATIENCE = 10.0
 STABLE_SECONDS = 15.0
 """A connection that lasts this long resets the back-off."""
 
@@ -22,6 +24,7 @@ class Retry:
         self._step = 0
         self._delay = FIRST_DELAY
         self._short_lived = 0
+        self._patience = LEAST_PATIENCE
 
     @property
     def v5(self) -> bool:
@@ -31,8 +34,18 @@ class Retry:
     def probing(self) -> bool:
         return self._step == 1
 
-    def negotiate(self, failure: str, *, accepted: bool) -> bool:
+    @property
+    def patience(self) -> float:
+        """Seconds to wait for an answer. Few while trying MQTT 5, unless the broker is slow."""
+        return self._patience if self._protocol == "auto" and self.v5 else MOST_PATIENCE
+
+    def negotiate(self, failure: str, answered_in: float | None) -> bool:
         """Whether a connection that reached the broker ended only as a step towards a version."""
+        accepted = answered_in is not None
+        if self.probing:
+            self._patience = min(
+                LEAST_PATIENCE + 3 * (answered_in or self._patience), MOST_PATIENCE
+            )
         if self._protocol != "auto" or accepted != self.probing or self._step == 3:
             return False
         if failure == reasons.OLD_PROTOCOL:

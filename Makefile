@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench constraints clean
+
+demo: .venv/has-demo
+	$(BIN)/monitor demo $(ARGS)
+
+test: .venv/has-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/has-dev
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/pip install --quiet --disable-pip-version-check -e ".[demo,plot,dev]"
+	build/pins/bin/pip freeze --exclude-editable > constraints.txt
+
+clean:
+	rm -rf .venv build dist
+
+# The pins are those tested on Python 3.11. Other versions may have no wheels for them.
+PINS = $(shell $(BIN)/python -c 'import sys; sys.version_info < (3, 12) and print("-c constraints.txt")')
+INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check $(PINS)
+
+.venv/has-demo: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e ".[demo]"
+	@touch $@
+
+.venv/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) -e ".[demo,plot,dev]"
+	@touch $@ .venv/has-demo
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
