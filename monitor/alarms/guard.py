@@ -62,7 +62,7 @@ def guard(m: Row, channels: Rows, ts: float, values: Floats, flags: int) -> bool
                 elif not flags & ON_CHANGE:
                     note_repeat(c, ts)
                 # A stuck value may be a sensor at the end of its scale, so limits still see it.
-                if c["limit_set"] and check(c, ts, value):
+                if c["limit_set"] and check(c, ts, value, m["stopped"]):
                     changed = True
                 if c["sensor_faults"] & STUCK:
                     values[i] = nan

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, fields
 from datetime import UTC, datetime
@@ -12,6 +13,8 @@ import orjson
 from monitor.archive import Archive, Record
 
 _COUNT = "journal_entries"
+# Where the list separator is a semicolon, a spreadsheet starts new cells inside our quotes.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"]*[-=+@])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +71,5 @@ def _cell(value: str | float | None) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        formula = value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
-        return f"'{value}" if formula else value
+        return _FORMULA.sub(r"\1'", value)
     return datetime.fromtimestamp(value, UTC).isoformat(timespec="milliseconds")

@@ -55,11 +55,13 @@ class Alarm:
     state: State = "normal"
     verdict: int = 0
     """1 if judged real, -1 if judged false."""
+    shown: bool = False
+    """Whether it has ever been other than hidden."""
     announced: bool = False
     """Whether `raised` was published."""
     chattering: bool = False
     outage: str | None = None
-    """The id of the one notice that stands for this silence and others."""
+    """The key of the one notice that stands for this silence and others."""
     events: int = 0
 
     def allows(self, step: Step) -> bool:

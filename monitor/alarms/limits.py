@@ -34,14 +34,15 @@ def configure(c: Row, limit: Limit) -> None:
 
 
 @jit
-def check(c: Row, ts: float, value: float) -> bool:
+def check(c: Row, ts: float, value: float, stopped: bool) -> bool:
     """Compare a trusted value with each threshold. True if one was raised or cleared."""
     before = c["limit_raised"]
     for i in range(4):
         bit, limit = 1 << i, c["limit_at"][i]
         excess = limit - value if i < 2 else value - limit
         if excess > 0:
-            if not c["limit_past"] & bit or ts < c["limit_since"][i]:
+            # A low limit's delay runs from the start-up, not from the stop before it.
+            if not c["limit_past"] & bit or ts < c["limit_since"][i] or (stopped and i < 2):
                 c["limit_since"][i] = ts
             c["limit_past"] |= bit
             if ts - c["limit_since"][i] >= c["limit_delay"]:

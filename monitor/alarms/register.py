@@ -38,17 +38,22 @@ class Register:
         groups = self._live.values() if machine is None else [self._live.get(machine, {})]
         return sorted((alarm for group in groups for alarm in group.values()), key=_order)
 
-    def active(self, machine: str) -> dict[str, Alarm]:
-        """By key, the alarms whose condition holds."""
-        return {alarm.key: alarm for alarm in self.live(machine) if alarm.cleared is None}
+    def active(self, machine: str | None = None) -> list[Alarm]:
+        """Alarms whose condition holds, the oldest first."""
+        return [alarm for alarm in self.live(machine) if alarm.cleared is None]
+
+    def current(self, machine: str, key: str) -> Alarm | None:
+        """The condition's alarm, if it holds."""
+        alarm = self._live.get(machine, {}).get(key)
+        return alarm if alarm and alarm.cleared is None else None
 
     def get(self, alarm_id: str) -> Alarm | None:
         record = self._archive.get("alarms", alarm_id)
-        return self._current(record) if record else None
+        return self._loaded(record) if record else None
 
     def past(self, machine: str | None, since: float, until: float, limit: int) -> list[Alarm]:
         alarms: Iterator[Alarm] = map(
-            self._current, self._archive.find("alarms", machine, since, until)
+            self._loaded, self._archive.find("alarms", machine, since, until)
         )
         return list(islice((a for a in alarms if a.cleared is None or a.cleared >= since), limit))
 
@@ -74,13 +79,14 @@ class Register:
             alarm.take(hiding)
         elif before == "normal" or before in HIDDEN:
             alarm.take("raise" if before == "normal" else "show")
-        announce = not (hiding or alarm.announced or self.shadow)
-        if alarm.state != before and not hiding and not alarm.announced:
+        if not (hiding or alarm.shown):
+            alarm.shown = True
             self.log(alarm, "raised", now, note=alarm.message, ts=ts)
             if self.tally.raised(alarm, now):
                 self.journal.add(Entry(now, PLANT, "flood"))
         elif alarm.state != before:
             self.log(alarm, alarm.state, now, note=alarm.message)
+        announce = not (hiding or alarm.announced or self.shadow)
         alarm.announced |= announce
         if announce or before == "normal":
             return [self.event("raised", alarm, ts, now)]
@@ -98,7 +104,7 @@ class Register:
         alarm.events += 1
         self.save(alarm, now)
         event_id = f"{alarm.id}-{alarm.events}"
-        published = alarm.announced and not self.shadow
+        published = alarm.announced and (name == "cleared" or not self.shadow)
         return Event(name, event_id, alarm, ts, alarm.state, published, details)
 
     def log(
@@ -122,7 +128,7 @@ class Register:
         body = orjson.dumps(alarm, option=orjson.OPT_SERIALIZE_NUMPY)
         self._archive.put("alarms", Record(alarm.id, body, alarm.machine, alarm.raised, end, now))
 
-    def _current(self, record: Record) -> Alarm:
+    def _loaded(self, record: Record) -> Alarm:
         stored = _decoded(record)
         live = self._live.get(stored.machine, {}).get(stored.key)
         return live if live and live.id == stored.id else stored
