@@ -1,0 +1,1 @@
+"""Work on files instead of live messages: reading tables, replaying and training."""
