@@ -58,7 +58,7 @@ class Archive(Protocol):
     def trim(self, table: Table, before: float, size: float) -> None:
         """Drop records written before a time, then the oldest until `size` bytes remain.
 
-        This may happen later, and in steps.
+        Records that end at infinity stay. The rest may go later, and in steps.
         """
 
 
@@ -108,9 +108,8 @@ class MemoryArchive:
 
     def trim(self, table: Table, before: float, size: float) -> None:
         excess = self._size[table] - min(size, self._room)
-        for key in surplus(
-            ((r.key, r.written, len(r.body)) for r in self._records[table].values()), before, excess
-        ):
+        closed = (r for r in self._records[table].values() if r.end < inf)
+        for key in surplus(((r.key, r.written, len(r.body)) for r in closed), before, excess):
             self.delete(table, key)
 
 

@@ -19,7 +19,7 @@ config_option = click.option(
 )
 
 
-class _Environment(Settings, BaseSettings):
+class _Environment(Settings, BaseSettings):  # type: ignore[misc]
     """Tells pydantic-settings which variables to look for."""
 
 

@@ -134,6 +134,10 @@ class Model:
         elif self._ledger.expired and self.features != "condition":
             raise Refused("expired", "that feedback is too old to be taken out of the weights")
 
+    def lesson(self, lesson_id: str) -> Lesson | None:
+        place = self._syllabus.find(lesson_id)
+        return None if place is None else self._syllabus.lesson(place)
+
     def _remove(self, lesson_id: str) -> bool:
         place = self._syllabus.find(lesson_id)
         if place is not None:

@@ -121,8 +121,11 @@ class SqliteStore(Store):
         )
 
     def _trim(self, table: Table, before: float, size: float, most: int) -> None:
-        oldest = f"SELECT rowid, written, length(body) FROM {table} ORDER BY written LIMIT ?"
-        with closing(self._db.execute(oldest, (most,))) as rows:
+        oldest = (
+            f"SELECT rowid, written, length(body) FROM {table} "
+            "WHERE +finish < ? ORDER BY written LIMIT ?"
+        )
+        with closing(self._db.execute(oldest, (inf, most))) as rows:
             gone = surplus(rows, before, self._size(table) - size)
         self._db.executemany(f"DELETE FROM {table} WHERE rowid = ?", zip(gone))
 

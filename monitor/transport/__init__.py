@@ -17,6 +17,10 @@ class Transport(Protocol):
     def problem(self) -> str:
         """Why it is not ready, in plain words."""
 
+    @property
+    def window(self) -> int:
+        """How many messages the broker will send before it waits for an acknowledgement."""
+
     def receive(self, timeout: float) -> list[Message]:
         """Whatever has arrived, up to a bound, waiting at most `timeout` for the first message.
 

@@ -1,0 +1,193 @@
+"""The one loop: receive, feed, commit, publish, acknowledge.
+
+Only the loop's thread touches the engine and the store. Other threads hand it work with `ask`.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import structlog
+
+from monitor.engine import Engine
+from monitor.errors import Refused, UserError
+from monitor.keeper import Keeper, Outgoing, Work
+from monitor.message import Message
+from monitor.settings import Settings
+from monitor.store import CannotStore
+from monitor.transport import Transport
+
+TICK_SECONDS = 0.25
+STALL_SECONDS = 5.0
+"""A longer gap between turns, or one backwards, is our own absence or a step of the clock."""
+DEAD_SECONDS = 30.0
+BIG_BATCH = 500
+BUSY_RATE = 1000
+"""Messages a second."""
+BUSY_PACE, IDLE_PACE = 0.004, 0.03
+"""The least seconds between commits, above and below BUSY_RATE, unless a batch is big."""
+NEED_RESTART = ("prefix", "state", "broker")
+
+Answer = TypeVar("Answer")
+log = structlog.get_logger()
+
+
+class Daemon:
+    def __init__(self, keeper: Keeper, transport: Transport) -> None:
+        self.keeper, self.transport = keeper, transport
+        self.messages = 0
+        self.busy_seconds = 0.0
+        """Time spent between receiving a batch and acknowledging it."""
+        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
+        self._stopping = False
+        self._connected: bool | None = None
+        self._turned = self._ticked = time.time()
+        self._beat = time.monotonic()
+        self._pace = 0.0
+
+    # For any thread
+
+    @property
+    def alive(self) -> bool:
+        return not self._stopping and time.monotonic() - self._beat < DEAD_SECONDS
+
+    @property
+    def problem(self) -> str:
+        """Why the daemon is not ready, or nothing if it is."""
+        return self.transport.problem or self.keeper.problem
+
+    def ask(self, question: Callable[[Engine], Answer]) -> Future[Answer]:
+        """Run a function between two batches. What it changed is committed before it answers.
+
+        It may run twice if the commit fails, and then finds `engine.fleet.storing` false.
+        """
+
+        def job() -> Answer:
+            answers: list[Answer] = []
+
+            def work(engine: Engine) -> list[Message]:
+                answers.append(question(engine))
+                return engine.take(())
+
+            self._apply(work)
+            return answers[-1]
+
+        return self._queue(job)
+
+    def send(self, message: Message) -> Future[list[Message]]:
+        """Feed a message as if it came from the broker. Answers with what that published."""
+        return self._queue(
+            lambda: self._apply(
+                lambda engine: engine.feed([message._replace(received_at=time.time())])
+            )
+        )
+
+    def reload(self, read: Callable[[], Settings]) -> None:
+        """Take new settings, or keep the old ones if they cannot be read."""
+        self._queue(lambda: self._reload(read))
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.transport.wake()
+
+    def _queue(self, job: Callable[[], Answer]) -> Future[Answer]:
+        future: Future[Answer] = Future()
+        self._jobs.append((job, future))
+        self.transport.wake()
+        return future
+
+    # The loop
+
+    def run(self) -> None:
+        """Until `stop`."""
+        self._publish(self.keeper.owed())
+        try:
+            while not self._stopping:
+                self._turn()
+        finally:
+            self._stopping = True
+            self.transport.close()
+        self.keeper.confirm(self.transport.delivered())
+        try:
+            self.keeper.save()
+        except CannotStore as error:
+            log.error("the latest state is not stored", reason=str(error))
+
+    def _turn(self) -> None:
+        batch = self._gather()
+        now, began = time.time(), time.monotonic()
+        self._mind_gaps(now)
+        self.keeper.confirm(self.transport.delivered())
+        if batch:
+            published = self._apply(lambda engine: engine.feed(batch))
+            self.transport.acknowledge()
+            busy = len(batch) > BUSY_RATE * (began - self._beat)
+            # Whoever got a receipt may be waiting for it to send more.
+            answered = any("/receipt/" in message.topic for message in published)
+            self._pace = 0.0 if answered else BUSY_PACE if busy else IDLE_PACE
+            self.messages += len(batch)
+            self.busy_seconds += time.monotonic() - began
+        if not 0 <= now - self._ticked < TICK_SECONDS:
+            self._ticked = now
+            self._apply(lambda engine: engine.tick(now))
+        for _ in range(len(self._jobs)):
+            self._do(*self._jobs.popleft())
+        self._beat = began
+
+    def _gather(self) -> list[Message]:
+        """A commit costs far more than a message, so let a few gather while the window is open."""
+        transport = self.transport
+        batch = transport.receive(0 if self._jobs else TICK_SECONDS)
+        enough = min(transport.window // 2, BIG_BATCH)
+        while 0 < len(batch) < enough and not (self._jobs or self._stopping):
+            wait = self._beat + self._pace - time.monotonic()
+            if wait <= 0:
+                break
+            if enough == BIG_BATCH:  # a narrow window may shut at any moment, so that is watched
+                time.sleep(wait)
+            batch += transport.receive(0 if enough == BIG_BATCH else wait)
+        return batch
+
+    def _mind_gaps(self, now: float) -> None:
+        """Time in which we could not listen is not held against the sensors."""
+        connected, gap = self.transport.ready, now - self._turned
+        self._turned = now
+        changed, self._connected = connected != self._connected, connected
+        if changed or not -STALL_SECONDS < gap < STALL_SECONDS:
+            states = self.keeper.engine.states() if changed else []
+            self._publish([("", state) for state in states])
+            self._apply(lambda engine: engine.listen(connected, now))
+
+    def _apply(self, work: Work) -> list[Message]:
+        outgoing = self.keeper.apply(work)
+        self._publish(outgoing)
+        return [message for _, message in outgoing]
+
+    def _publish(self, outgoing: list[Outgoing]) -> None:
+        for key, message in outgoing:
+            if key or self._connected:  # all states are sent again on connecting
+                self.transport.publish(key, message)
+
+    def _do(self, job: Callable[[], Any], future: Future[Any]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+
+    def _reload(self, read: Callable[[], Settings]) -> None:
+        try:
+            settings, old = read(), self.keeper.engine.settings
+            fixed = {key: getattr(old, key) for key in NEED_RESTART}
+            self.keeper.reconfigure(settings.model_copy(update=fixed))
+        except Exception as error:
+            foreseen = isinstance(error, UserError | Refused | CannotStore)
+            log.error("kept the old settings", reason=str(error), exc_info=not foreseen)
+            return
+        self.transport.subscribe(self.keeper.engine.decoder.filters)
+        self._connected = None
+        log.info("reloaded the settings")
+        if changed := [key for key in fixed if getattr(settings, key) != fixed[key]]:
+            log.warning("these settings change only at a restart", keys=",".join(changed))

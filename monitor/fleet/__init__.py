@@ -1,0 +1,1 @@
+"""Every machine's numeric state, the loop that advances it, and its history. No I/O."""

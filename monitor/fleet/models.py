@@ -1,0 +1,42 @@
+"""Each profile's model, laid out for the compiled loop."""
+
+import numpy as np
+
+from monitor.archive import Archive
+from monitor.compiled import Floats, Ints
+from monitor.learning.features import feature_names
+from monitor.learning.model import Model
+from monitor.settings import Settings
+
+
+class Models(dict[str, Model]):
+    """By profile name."""
+
+    def __init__(self, settings: Settings, archive: Archive) -> None:
+        super().__init__(
+            (name, Model(name, profile, archive)) for name, profile in settings.profiles.items()
+        )
+        self.rows: Ints = np.zeros(0, np.int32)
+        """For each kind of machine, end to end: the model's row for each of its features."""
+        self._starts: dict[tuple[str, str, tuple[str, ...]], int] = {}
+        self._revisions: list[int] = []
+        self._packed: tuple[Floats, Ints]
+
+    def bind(self, profile: str, channels: list[str]) -> int:
+        """Where in `rows` the features of a machine with these channels start."""
+        model = self[profile]
+        key = profile, model.features, tuple(channels)
+        if key not in self._starts:
+            self._starts[key] = len(self.rows)
+            rows = model.rows(feature_names(model.features, channels))
+            self.rows = np.concatenate((self.rows, rows), dtype=np.int32)
+        return self._starts[key]
+
+    def packed(self) -> tuple[Floats, Ints]:
+        """All models' parameters end to end, and the bounds between them."""
+        revisions = [model.revision for model in self.values()]
+        if revisions != self._revisions:
+            parts = [model.params for model in self.values()]
+            bounds = np.cumsum([0, *map(len, parts)], dtype=np.int32)
+            self._revisions, self._packed = revisions, (np.concatenate(parts), bounds)
+        return self._packed
