@@ -28,7 +28,7 @@ BUSY_RATE = 1000
 """Messages a second."""
 BUSY_PACE, IDLE_PACE = 0.004, 0.03
 """The least seconds between commits, above and below BUSY_RATE, unless a batch is big."""
-NEED_RESTART = ("prefix", "state", "broker")
+NEED_RESTART = ("prefix", "state", "broker", "http", "token", "token_file")
 
 Answer = TypeVar("Answer")
 log = structlog.get_logger()

@@ -76,9 +76,10 @@ class Engine:
         """Is given each batch of accepted readings."""
         self.on_bug: Callable[[Exception], None] = _reraise
         """Is given an exception from one item or machine. If it returns, the rest go on."""
+        self.conditions: dict[str, dict[str, Any]] = {}
+        """By machine, its latest `state`. An entry is replaced and never changed."""
         self._intake = Intake(self.fleet, self._due, self._advance, self._review, self._reject)
         self._out: list[Message] = []
-        self._states: dict[str, bytes] = {}
         self._started, self._listening = False, True
         self._tidied = -inf
 
@@ -134,7 +135,7 @@ class Engine:
 
     def states(self) -> list[Message]:
         """Every machine's retained state, for a broker that may have lost them."""
-        return [self._message("state", name, state, True) for name, state in self._states.items()]
+        return [] if self.settings.shadow else [*map(self._retained, self.conditions.values())]
 
     def _take(self, item: Item) -> None:
         if isinstance(item, Readings):
@@ -288,10 +289,13 @@ class Engine:
                 self._publish_state(self.fleet[name])
 
     def _publish_state(self, machine: Machine) -> None:
-        state = orjson.dumps(self.state(machine))
-        if not self.settings.shadow and state != self._states.get(machine.name):
-            self._states[machine.name] = state
-            self._out.append(self._message("state", machine.name, state, True))
+        if (state := self.state(machine)) != self.conditions.get(machine.name):
+            self.conditions[machine.name] = state
+            if not self.settings.shadow:
+                self._out.append(self._retained(state))
+
+    def _retained(self, state: dict[str, Any]) -> Message:
+        return self._message("state", state["machine"], orjson.dumps(state), True)
 
     def _message(self, kind: str, machine: str, payload: bytes, retain: bool = False) -> Message:
         return Message(f"{self.settings.prefix}/{kind}/{machine}", payload, retain=retain)

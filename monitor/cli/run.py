@@ -15,6 +15,7 @@ import structlog
 from monitor.cli.config import config_option, load_settings
 from monitor.cli.logs import start_logging
 from monitor.settings import Settings
+from monitor.web.server import listen, serving
 
 
 @click.command()
@@ -40,6 +41,7 @@ def run(
     start_logging()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    listen(settings.http).close()  # so that a busy port shows before the slow part of starting
     _serve(settings, read)
 
 
@@ -49,6 +51,7 @@ def _serve(settings: Settings, read: Callable[[], Settings]) -> None:
     from monitor.keeper import Keeper
     from monitor.store.sqlite import open_store, unusable
     from monitor.transport.mqtt import MqttTransport
+    from monitor.web.app import create_app
 
     with closing(open_store(settings.state)) as store:
         transport = MqttTransport(
@@ -76,4 +79,5 @@ def _serve(settings: Settings, read: Callable[[], Settings]) -> None:
         sys.setswitchinterval(0.0005)
         machines = len(keeper.engine.fleet.machines)
         structlog.get_logger().info("started", state=str(settings.state), machines=machines)
-        daemon.run()
+        with serving(create_app(daemon), settings.http):
+            daemon.run()

@@ -4,10 +4,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, ValidationError, field_validator, model_validator
+from pydantic import (
+    Field,
+    SecretStr,
+    StringConstraints,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from monitor.settings.broker import Broker
 from monitor.settings.detection import Detection
+from monitor.settings.http import HostAndPort
 from monitor.settings.learning import Learning
 from monitor.settings.protection import Machine, Protection
 from monitor.settings.section import Section
@@ -50,6 +58,12 @@ class History(Section):
 class Settings(Section):
     prefix: str = Field(default="monitor", pattern=r"^[^#+/$\x00][^#+\x00]*$")
     state: Path = Path("monitor-state")
+    http: HostAndPort = "127.0.0.1:8000"
+    """Console, API and metrics. Off loopback, all but metrics and health need a token."""
+    token: SecretStr | None = None
+    """Better kept out of this file: set MONITOR_TOKEN, or use token_file."""
+    token_file: Path | None = None
+    """Holds the token alone."""
     shadow: bool = False
     """Score and record, but publish no alarms."""
     broker: Broker = Broker()

@@ -1,0 +1,52 @@
+"""Runs the HTTP server in a thread, beside the daemon's loop."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Thread
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from monitor.errors import UserError
+from monitor.settings.http import Endpoint
+
+CONNECTIONS = 200
+GRACE_SECONDS = 1
+
+
+def listen(address: str) -> socket.socket:
+    try:
+        family, *_, place = socket.getaddrinfo(*Endpoint.parse(address), type=socket.SOCK_STREAM)[0]
+        return socket.create_server(place, family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0].lower()
+        raise UserError(
+            f"cannot serve HTTP on {address}: {cause}; choose another with --http HOST:PORT"
+        ) from None
+
+
+@contextmanager
+def serving(app: ASGIApp, address: str) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        loop="asyncio",
+        http="h11",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=CONNECTIONS,
+        timeout_graceful_shutdown=GRACE_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    thread = Thread(target=server.run, args=([listen(address)],), name="http", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join(2 * GRACE_SECONDS)
