@@ -116,6 +116,7 @@ def test_resubscribes_and_resends_after_the_broker_is_killed(broker, connect, li
     transport = ready(link(broker.url))
     broker.process.send_signal(signal.SIGSTOP)
     transport.publish("owed", Message("out", b"alarm", retain=True))
+    transport.receive(0)
     broker.kill()
     run(transport, lambda _: not transport.ready)
     broker.start()
@@ -189,9 +190,10 @@ def test_refused_messages_are_not_called_delivered(start_broker, link, tmp_path)
     with capture_logs() as logs:
         transport.publish("forbidden", Message("out", b""))
         transport.publish("too large", Message("in/a", bytes(1000)))
+        transport.publish("wildcard", Message("in/#", b""))
         transport.publish("fine", Message("in/a", b""))
         assert wait_for(lambda: (transport.receive(0.02), transport.delivered())[1]) == ["fine"]
-    assert {entry["topic"] for entry in logs} == {"out", "in/a"}
+    assert {entry["topic"] for entry in logs} == {"out", "in/a", "in/#"}
 
 
 @pytest.fixture(scope="module")

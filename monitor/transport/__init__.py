@@ -31,7 +31,10 @@ class Transport(Protocol):
         """Acknowledge, in order, all that `receive` has returned on the present connection."""
 
     def publish(self, key: str, message: Message) -> None:
-        """Send at QoS 1, now or once connected, and in order. `delivered` reports the key."""
+        """Queue for sending at QoS 1, in order. `delivered` reports the key.
+
+        It leaves with the next `acknowledge` or `receive`, or once connected.
+        """
 
     def delivered(self) -> list[str]:
         """Keys that the broker has confirmed since the last call."""

@@ -1,14 +1,14 @@
-"""A paho client that receives and acknowledges in bulk.
+"""A paho client that receives, acknowledges and publishes in bulk.
 
 paho's work for each packet costs several times more than all the rest of the daemon. So PUBLISH
-packets are taken out of the stream here, and paho sees only the others. This is the one file that
+and PUBACK packets bypass it here, and paho keeps the rest of the session. This is the one file that
 uses paho's private methods, which is why its version is bounded.
 """
 
 import socket
 import time
 
-from paho.mqtt.client import PINGREQ, PUBACK, Client
+from paho.mqtt.client import PINGREQ, Client
 from paho.mqtt.enums import MQTTErrorCode
 
 from monitor.message import Message
@@ -31,13 +31,20 @@ class BulkClient(Client):
                 raise MalformedStream
         return messages
 
+    def write(self, packets: list[bytes]) -> None:
+        """In one call to the socket. What does not fit is left for `loop_write`."""
+        if packets:
+            self._packet_queue(0, b"".join(packets), 0, 0)
+
     def acknowledge(self) -> None:
-        if self.splitter.acks:
-            self._packet_queue(PUBACK, b"".join(self.splitter.acks), 0, 1)
-            self.splitter.acks.clear()
+        self.write(self.splitter.acks)
+        self.splitter.acks.clear()
 
     def ping(self) -> None:
-        self._packet_queue(PINGREQ, bytes([PINGREQ, 0]), 0, 0)
+        self.write([bytes([PINGREQ, 0])])
+
+    def packet_id(self) -> int:
+        return self._mid_generate()
 
     def drop(self) -> None:
         """Close the socket without a goodbye."""

@@ -6,8 +6,8 @@ Packet ids and owed acknowledgements live here, so none can reach a later connec
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 from paho.mqtt.client import MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
@@ -38,6 +38,10 @@ class Session:
     persistent: bool
     max_payload: int
 
+    def probe(self) -> Self:
+        """For asking whether the broker is up, without drawing on the messages that it holds."""
+        return replace(self, client_id=f"{self.client_id}p", status_topic=None, persistent=False)
+
 
 class Connection:
     def __init__(
@@ -56,8 +60,6 @@ class Connection:
         self.max_packet = 2**28
         self.grants: dict[int, list[ReasonCode]] = {}
         """Answers to subscriptions by packet id, for the owner to take."""
-        self.confirmations: dict[int, ReasonCode] = {}
-        """Answers to publications, likewise."""
         self.client = BulkClient(
             CallbackAPIVersion.VERSION2,
             session.client_id,
@@ -67,13 +69,9 @@ class Connection:
             reconnect_on_failure=False,
         )
         self.client.splitter = Splitter(v5=v5, max_payload=session.max_payload)
-        self.client.max_inflight_messages = 0
         self.client.on_connect = self._on_connect
         self.client.on_disconnect = self._on_disconnect
         self.client.on_subscribe = lambda _c, _u, mid, codes, _p: self.grants.update({mid: codes})
-        self.client.on_publish = lambda _c, _u, mid, code, _p: self.confirmations.update(
-            {mid: code}
-        )
         self._keepalive = session.broker.keepalive
         self._pinged_at = self._asked_at = 0.0
         # Looking up a name and shaking hands can block for seconds. The thread touches nothing
@@ -149,11 +147,11 @@ class Connection:
         on_dialled()
 
     def _on_connect(self, _c: Any, _u: Any, _flags: Any, code: ReasonCode, offer: Any) -> None:
+        self.answered_in = time.monotonic() - self._asked_at
         if code.is_failure:
             self.failure = reasons.of_code(code)
             return
         self.accepted_at = self._pinged_at = time.monotonic()
-        self.answered_in = self.accepted_at - self._asked_at
         self._keepalive = getattr(offer, "ServerKeepAlive", 0) or self._keepalive
         self.max_packet = getattr(offer, "MaximumPacketSize", self.max_packet)
         if self.v5:

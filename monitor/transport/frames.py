@@ -1,11 +1,11 @@
-"""Splits a broker's byte stream into messages, many at a time.
+"""MQTT's PUBLISH and PUBACK packets, many at a time.
 
-The result does not depend on where the stream was cut, and at most one packet is ever held.
+What is read from a stream does not depend on where it was cut, and at most one packet is held.
 """
 
 from monitor.message import Message
 
-PUBLISH = 3
+PUBLISH, PUBACK = 3, 4
 HEADER_ROOM = 2**17
 """Bytes allowed for a topic, which MQTT limits to 64 KB, and for properties."""
 _REPLIES = {2: b"\x40\x02", 4: b"\x50\x02"}
@@ -25,8 +25,10 @@ class Splitter:
     def __init__(self, *, v5: bool, max_payload: int) -> None:
         self.acks: list[bytes] = []
         """The packets that will acknowledge the messages returned so far."""
+        self.confirmations: dict[int, int] = {}
+        """The broker's reason code for each packet id that it has answered."""
         self.others = bytearray()
-        """Whole packets other than PUBLISH."""
+        """Whole packets of any other type."""
         self._v5 = v5
         self._max_payload = max_payload
         self._held = bytearray()
@@ -68,7 +70,11 @@ class Splitter:
                 if end > size:
                     self._needed = end - start
                     break
-                self.others += data[start:end]
+                if first >> 4 == PUBACK:
+                    code = data[at + 2] if length > 2 else 0
+                    self.confirmations[int.from_bytes(data[at:end][:2])] = code
+                else:
+                    self.others += data[start:end]
                 start = end
                 continue
             if end > size and (length <= largest or at + HEADER_ROOM > size):
@@ -90,6 +96,19 @@ class Splitter:
             messages.append(new(Message, (topic, payload, now, first & 1 == 1)))
             start = end
         return start
+
+
+def publication(message: Message, packet_id: int, *, v5: bool) -> bytes:
+    """A PUBLISH packet at QoS 1."""
+    topic = message.topic.encode()
+    if not 0 < len(topic) < 2**16 or b"+" in topic or b"#" in topic or 0 in topic:
+        raise ValueError("MQTT does not allow its topic")
+    body = len(topic).to_bytes(2) + topic + packet_id.to_bytes(2) + bytes(v5) + message.payload
+    head, length = [0x32 | message.retain], len(body)
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length]) + body
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -12,8 +12,9 @@ import structlog
 
 from monitor.message import Message
 from monitor.settings.broker import Broker
-from monitor.transport import credentials
+from monitor.transport import credentials, reasons
 from monitor.transport.connection import RECEIVE_MAXIMUM, USUAL_WINDOW, Connection, Session
+from monitor.transport.frames import publication
 from monitor.transport.retry import Retry
 
 log = structlog.get_logger()
@@ -21,7 +22,6 @@ log = structlog.get_logger()
 RESUBSCRIBE_SECONDS = 10.0
 CLOSE_SECONDS = 2.0
 COMPLAINT_SECONDS = 60.0
-_PUBLISH_OVERHEAD = 10
 
 Outgoing = tuple[str | None, Message]
 """The key is None for the transport's own status messages."""
@@ -94,12 +94,11 @@ class MqttTransport:
 
     def acknowledge(self) -> None:
         if self._connection and self._connection.open:
+            self._send(self._connection)
             self._connection.client.acknowledge()
 
     def publish(self, key: str, message: Message) -> None:
         self._waiting.append((key, message))
-        if self._connection and self._connection.open:
-            self._send(self._connection)
 
     def delivered(self) -> list[str]:
         keys, self._delivered = self._delivered, []
@@ -140,8 +139,9 @@ class MqttTransport:
         if connection is None:
             if time.monotonic() >= self._connect_at:
                 retry = self._retry
+                session = self._session.probe() if retry.probing else self._session
                 self._connection = Connection(
-                    self._session, v5=retry.v5, patience=retry.patience, on_dialled=self._ring
+                    session, v5=retry.v5, patience=retry.patience, on_dialled=self._ring
                 )
             else:
                 self._wait(None, min(deadline, self._connect_at))
@@ -166,9 +166,8 @@ class MqttTransport:
         if connection.open and self._retry.probing:
             connection.client.disconnect()
             connection.close("probed")
-            return messages
-        if connection.confirmations:
-            self._confirm(connection)
+            return []
+        self._confirm(connection.client.splitter.confirmations)
         if connection.open:
             self._keep_subscribed(connection)
             self._send(connection)
@@ -241,27 +240,31 @@ class MqttTransport:
             self._waiting.append((None, Message(topic, status, retain=True)))
 
     def _send(self, connection: Connection) -> None:
-        if self._retry.probing:
-            return
+        packets = []
         while self._waiting and len(self._in_flight) < connection.send_window:
-            outgoing = self._waiting.popleft()
-            topic, payload, _, retain = outgoing[1]
+            key, message = self._waiting.popleft()
+            packet_id = connection.client.packet_id()
             try:
-                # The broker would answer by closing this connection, and then every later one.
-                if len(topic.encode()) + len(payload) + _PUBLISH_OVERHEAD > connection.max_packet:
+                packet = publication(message, packet_id, v5=connection.v5)
+                if len(packet) > connection.max_packet:
                     raise ValueError("it is larger than the broker allows")
-                self._in_flight[connection.client.publish(topic, payload, 1, retain).mid] = outgoing
             except ValueError as error:
-                self._complain("cannot publish", str(error), topic=topic[:200])
+                # The broker would answer by closing this connection, and then every later one.
+                self._complain("cannot publish a message", str(error), topic=message.topic[:200])
+            else:
+                self._in_flight[packet_id] = key, message
+                packets.append(packet)
+        connection.client.write(packets)
 
-    def _confirm(self, connection: Connection) -> None:
-        for packet_id, code in connection.confirmations.items():
-            key, message = self._in_flight.pop(packet_id)
-            if code.is_failure:
-                self._complain("the broker refused a message", str(code), topic=message.topic)
+    def _confirm(self, confirmations: dict[int, int]) -> None:
+        for packet_id, code in confirmations.items():
+            key, message = self._in_flight.pop(packet_id, (None, None))
+            if message and code >= reasons.FAILURE:
+                reason = reasons.of_refusal(code)
+                self._complain("the broker refused a message", reason, topic=message.topic)
             elif key is not None:
                 self._delivered.append(key)
-        connection.confirmations.clear()
+        confirmations.clear()
 
     def _complain(self, event: str, reason: str, **details: str) -> None:
         now = time.monotonic()

@@ -10,6 +10,8 @@ CLOSED = "the broker closed the connection"
 SILENT = "the broker did not answer"
 SHARED_ID = "another client is probably using the same client id; give each its own"
 OLD_PROTOCOL = "the broker does not speak this version of MQTT; check broker.protocol"
+FAILURE = 0x80
+"""Reason codes from this one up are failures."""
 _LOGIN = "the broker refused the login; check broker.username and the password"
 _CODES = {
     0x84: OLD_PROTOCOL,
@@ -22,6 +24,12 @@ _CODES = {
 
 def of_code(code: ReasonCode) -> str:
     return _CODES.get(code.value, f"the broker said: {str(code).lower()}")
+
+
+def of_refusal(code: int) -> str:
+    """Why a published message was refused."""
+    known = {0x87: "this user may not publish on the topic", 0x97: "a quota is used up"}
+    return known.get(code, f"MQTT reason code {code:#x}")
 
 
 def of_error(error: Exception) -> str:

@@ -40,21 +40,19 @@ class Retry:
         return self._patience if self._protocol == "auto" and self.v5 else MOST_PATIENCE
 
     def negotiate(self, failure: str, answered_in: float | None) -> bool:
-        """Whether a connection that reached the broker ended only as a step towards a version."""
-        accepted = answered_in is not None
-        if self.probing:
-            self._patience = min(
-                LEAST_PATIENCE + 3 * (answered_in or self._patience), MOST_PATIENCE
-            )
-        if self._protocol != "auto" or accepted != self.probing or self._step == 3:
+        """Whether to go straight on to the next step. If not, call `back_off`."""
+        if self._protocol != "auto" or self._step == 3:
             return False
+        if self.probing:
+            slowness = self._patience if answered_in is None else answered_in
+            self._patience = min(LEAST_PATIENCE + 3 * slowness, MOST_PATIENCE)
+            self._step = 2
+            return answered_in is not None
         if failure == reasons.OLD_PROTOCOL:
             self._step = 3
-        elif accepted or failure in (reasons.CLOSED, reasons.SILENT):
-            self._step += 1
-        else:
-            return False
-        return True
+            return True
+        self._step += 1
+        return answered_in is None and failure in (reasons.CLOSED, reasons.SILENT)
 
     def back_off(self, failure: str, lasted: float | None) -> tuple[float, str]:
         """Seconds to wait, and the failure with a hint. `lasted` is None if never accepted."""
