@@ -31,9 +31,22 @@ _CACHE = _cache_folder()
 
 
 def jit(function: Function) -> Function:
-    """Compile on first call. Division follows IEEE rules instead of raising."""
+    """Compile on first call a function that creates no array.
+
+    It is inlined into its callers, and skips numba's atomic reference counts, which would
+    otherwise cost more than the arithmetic. Division follows IEEE rules instead of raising.
+    """
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
+def jit_allocating(function: Function) -> Function:
+    """As `jit`, for a function that creates arrays."""
+    return _compiled(function, _nrt=True)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = previous

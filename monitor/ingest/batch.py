@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.compiled import Floats, Ints, jit
+from monitor.compiled import Floats, Ints, jit, jit_allocating
 from monitor.ingest.items import Item, Readings, Rejected
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name
 from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds
@@ -122,7 +122,7 @@ def _number(value: object, key: int) -> float:
     return min(seconds, LAST_SECOND - 1) if seconds == seconds else _UNREADABLE
 
 
-@jit
+@jit_allocating
 def _arrange(
     ends: Ints, arrivals: Floats, sizes: Ints, keys: Ints, values: Floats, names: int
 ) -> tuple[Ints, Floats, NDArray[np.uint8], Ints, Ints, Floats, Ints, Ints, bool]:

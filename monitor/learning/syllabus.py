@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.archive import Archive, Record
-from monitor.compiled import Floats, Ints, jit
+from monitor.compiled import Floats, Ints, jit_allocating
 from monitor.learning.features import feature_names
 from monitor.learning.learners import learn
 from monitor.learning.lesson import Lesson
@@ -42,7 +42,7 @@ def tape_of(lesson: Lesson, features: str, rows: RowFinder) -> bytes:
     return head.tobytes() + np.asarray(examples, np.float64).tobytes()
 
 
-@jit
+@jit_allocating
 def learn_tape(params: Floats, live: Floats, tape: Floats, wanted: NDArray[np.bool_]) -> None:
     """Learn from the tape's first lessons, one for each entry of `wanted`, where it is true."""
     rows = np.empty(len(live), np.int32)
