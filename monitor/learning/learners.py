@@ -9,7 +9,7 @@ block for each feature. A learner's *state* is two such vectors. Row 1 follows t
 Row 0 is what scores: a running average of row 1 or, for rules that do not average, a copy.
 """
 
-from math import cos, exp, sqrt, tanh
+from math import copysign, cos, exp, isnan, sqrt, tanh
 
 from monitor.compiled import Floats, Ints, jit
 
@@ -29,13 +29,16 @@ _JUST_ABOVE_ZERO = 1e-300
 def block(params: Floats, row: int) -> int:
     """Where a feature's block starts."""
     units = int(params[UNITS])
-    return HEADER + 2 * units + row * (LINKS + units)
+    # The mask tells the compiler that the place is not negative, which spares a test at each use.
+    return (HEADER + 2 * units + row * (LINKS + units)) & 0x7FFFFFFF
 
 
 @jit
 def _input(params: Floats, at: int, value: float) -> float:
     scaled: float = (value - params[at + CENTER]) * params[at + SCALE]
-    return min(max(scaled, -LARGEST_INPUT), LARGEST_INPUT) if scaled == scaled else 0.0
+    if abs(scaled) <= LARGEST_INPUT:
+        return scaled
+    return 0.0 if isnan(scaled) else copysign(LARGEST_INPUT, scaled)
 
 
 @jit

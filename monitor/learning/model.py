@@ -9,6 +9,7 @@ The weights are those reached from the *origin* by the lessons that are not *set
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ class Model:
         self.name, self._profile, self._archive = profile_name, profile, archive
         self.revision = 0
         """Rises whenever `params` or `features` changes."""
+        self._rows_given: dict[FeatureSet, list[str]] = {}
+        """Rows stay valid even if an import changes the feature set and a rollback restores it."""
         settings = [profile.learner, profile.features, profile.learning_rate]
         record = archive.get("models", profile_name)
         stored = orjson.loads(record.body) if record else {}
@@ -289,9 +292,11 @@ class Model:
         self._replace(perceptron)
         self._record("import", now, by=by)
 
-    def _replace(self, perceptron: Perceptron) -> None:
+    def _replace(self, saved: Perceptron) -> None:
+        self._rows_given[self.features] = list(self._perceptron.names)
+        perceptron = Perceptron.restore(saved.save(), self._rows_given.get(saved.features, ()))
         if perceptron.features == self.features:
-            self._perceptron = Perceptron.restore(perceptron.save(), self._perceptron.names)
+            self._perceptron = perceptron
             self._rebuild_challengers()
         else:
             self._open(perceptron)
@@ -338,6 +343,6 @@ class Model:
         for lesson in self._syllabus.newest(limit, self._ledger.aside):
             middle = lesson.examples[self.features][len(lesson.ts) // 2].tolist()
             names = feature_names(self.features, list(lesson.channels))
-            x = dict(zip(names, middle, strict=True))
+            x = {name: x for name, x in zip(names, middle, strict=True) if isfinite(x)}
             points.append({"machine": lesson.machine, "label": lesson.label, "features": x})
         return points
