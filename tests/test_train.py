@@ -93,11 +93,12 @@ def test_standard_features_decide_alike_in_any_units(tmp_path, pumps):
     imperial = table(tmp_path / "imperial.csv", x * [1.8, 1 / 25.4] + [32, 0], y)
 
     def decisions(path, features):
-        options = ["--learner", "classic", "--features", features, "--epochs", 200]
-        return [row["alarm"] for row in train(path, *options, "--predict", path)["predictions"]]
+        report = train(path, "--learner", "classic", "--features", features, "--predict", path)
+        return np.array([row["alarm"] for row in report["predictions"]])
 
-    assert decisions(metric, "standard") == decisions(imperial, "standard")
-    assert decisions(metric, "raw") != decisions(imperial, "raw")
+    assert np.array_equal(decisions(metric, "standard"), decisions(imperial, "standard"))
+    assert np.mean(decisions(imperial, "standard") == y) > 0.9
+    assert np.mean(decisions(imperial, "raw") == y) < 0.85
 
 
 def test_the_test_split_is_stratified_and_seeded(tmp_path, pumps):

@@ -40,6 +40,8 @@ class Intake:
 
     def take(self, batch: Readings) -> Scored:
         fleet, arrays, tally = self._fleet, self._fleet.arrays, self._fleet.tallies[0]
+        for profile in fleet.models.switched():
+            fleet.follow_model(profile)
         size = len(batch.ts)
         known = map(self._indexes.get, batch.machines, repeat(-1))
         indexes = np.fromiter(known, np.int32, len(batch.machines))

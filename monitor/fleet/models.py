@@ -21,6 +21,13 @@ class Models(dict[str, Model]):
         self._starts: dict[tuple[str, str, tuple[str, ...]], int] = {}
         self._revisions: list[int] = []
         self._packed: tuple[Floats, Ints]
+        self._features = {name: model.features for name, model in self.items()}
+
+    def switched(self) -> list[str]:
+        """The profiles whose feature set an import or a rollback has changed since last asked."""
+        before = self._features
+        self._features = {name: model.features for name, model in self.items()}
+        return [name for name in self if before[name] != self._features[name]]
 
     def bind(self, profile: str, channels: list[str]) -> int:
         """Where in `rows` the features of a machine with these channels start."""
