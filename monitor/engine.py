@@ -16,6 +16,7 @@ from monitor.archive import Archive, MemoryArchive, Record, Table
 from monitor.errors import Refused
 from monitor.fleet.intake import Intake
 from monitor.fleet.machines import Fleet, Machine
+from monitor.fleet.models import Models
 from monitor.fleet.recent import Scored
 from monitor.fleet.review import findings
 from monitor.ingest.decoder import Decoder
@@ -53,10 +54,13 @@ class Engine:
     >>> engine.feed([Message("monitor/feedback/pump", label, 1.8e9)])[-1].payload
     b'{"id":"a","machine":"pump","accepted":true}'
 
-    A new engine on the same `archive` carries on where the last one stopped.
+    A new engine on the same `archive` carries on where the last one stopped. Engines that are
+    given the same `models` learn as one.
     """
 
-    def __init__(self, settings: Settings, archive: Archive | None = None) -> None:
+    def __init__(
+        self, settings: Settings, archive: Archive | None = None, models: Models | None = None
+    ) -> None:
         self.settings = settings
         self._lasting = archive is not None
         self.archive = archive = MemoryArchive() if archive is None else archive
@@ -64,8 +68,8 @@ class Engine:
         self.decoder.restore(
             {r.key.removeprefix(_DECODER): r.body for r in archive.find("meta", _DECODER)}
         )
-        self.fleet = Fleet(settings, archive, self.decoder.mapped_channels)
-        self.models = self.fleet.models
+        self.models = models or Models(settings, archive)
+        self.fleet = Fleet(settings, archive, self.models, self.decoder.mapped_channels)
         self.board = Board(settings, archive)
         self.teacher = Teacher(self.fleet, self.board, archive)
         self.rejected: Counter[str] = Counter()

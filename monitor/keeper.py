@@ -25,8 +25,10 @@ log = structlog.get_logger()
 
 
 class Keeper:
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self.store = store
+    def __init__(
+        self, settings: Settings, store: Store, build: Callable[[Settings, Store], Engine] = Engine
+    ) -> None:
+        self.store, self._build = store, build
         self.problem = ""
         """Why nothing can be stored, if that is so."""
         self.unstored = 0
@@ -86,7 +88,7 @@ class Keeper:
         self.store.commit(sync=True)
 
     def _load(self, settings: Settings) -> Engine:
-        engine = Engine(settings, self.store)
+        engine = self._build(settings, self.store)
         engine.rejected, engine.on_bug = self.rejected, self._log_bug
         engine.fleet.storing = not self.problem
         return engine

@@ -63,9 +63,11 @@ class Machine:
 
 
 class Fleet:
-    def __init__(self, settings: Settings, archive: Archive, mapped: set[str]) -> None:
+    def __init__(
+        self, settings: Settings, archive: Archive, models: Models, mapped: set[str]
+    ) -> None:
         self.settings = settings
-        self.models = Models(settings, archive)
+        self.models = models
         self.history = History(archive, settings.history)
         self.snapshots = Snapshots(archive)
         self.arrays = Arrays()

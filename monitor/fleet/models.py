@@ -1,20 +1,27 @@
 """Each profile's model, laid out for the compiled loop."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from monitor.archive import Archive
 from monitor.compiled import Floats, Ints
 from monitor.learning.features import feature_names
 from monitor.learning.model import Model
-from monitor.settings import Settings
+from monitor.settings import Profile, Settings
 
 
 class Models(dict[str, Model]):
     """By profile name."""
 
-    def __init__(self, settings: Settings, archive: Archive) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        archive: Archive,
+        build: Callable[[str, Profile, Archive], Model] = Model,
+    ) -> None:
         super().__init__(
-            (name, Model(name, profile, archive)) for name, profile in settings.profiles.items()
+            (name, build(name, profile, archive)) for name, profile in settings.profiles.items()
         )
         self.rows: Ints = np.zeros(0, np.int32)
         """For each kind of machine, end to end: the model's row for each of its features."""
