@@ -190,18 +190,17 @@ class Engine:
             if self.board.due <= min(deadline, now):
                 self._announce(self.board.tick(now if deadline > now else self.board.due), now)
             elif deadline <= now:
-                self._fall_silent(self.fleet.machines[int(np.argmin(deadlines))], deadline)
+                self._pass_deadline(self.fleet.machines[int(np.argmin(deadlines))], deadline)
 
     def _excuse(self, now: float) -> None:
         guard.excuse(self.fleet.records, now)
         self.fleet.tallies["deadline"] = -inf
 
-    def _fall_silent(self, machine: Machine, now: float) -> None:
+    def _pass_deadline(self, machine: Machine, now: float) -> None:
         with self.fleet.changing(machine):
-            guard.fall_silent(machine.record)
-        self._announce(
-            self.board.silence(machine.name, machine.record, self.fleet.records, now), now
-        )
+            guard.pass_deadline(m := machine.record, machine.channels)
+        if m["silent"]:
+            self._announce(self.board.silence(machine.name, m, self.fleet.records, now), now)
         self._review(machine, now, ts=now)
 
     def _presence(self, presence: Presence) -> None:
@@ -213,7 +212,8 @@ class Engine:
             self._announce(self.board.offline(presence.gateway, names, now), now)
         for machine in machines:
             with self.fleet.changing(machine):
-                guard.set_offline(machine.record, offline)
+                guard.set_offline(machine.record, offline, now)
+            self.fleet.tallies["deadline"] = -inf
             self._review(machine, now, ts=now)
 
     def _tidy(self, now: float) -> None:
@@ -254,6 +254,7 @@ class Engine:
         elif request.command == "rebaseline":
             with self.fleet.changing(machine := known_machine(self.fleet, name)):
                 baseline.rebaseline(machine.record, machine.channels)
+                guard.forget(machine.channels)
             self.board.note(name, "rebaseline", request.by, request.reason or request.note, now)
         else:
             if name != PLANT:

@@ -4,26 +4,27 @@
 """
 
 from collections.abc import Sequence
-from math import isnan, nan
+from math import inf, isnan, nan
 
 from monitor.alarms import health, limits, silence
 from monitor.alarms.health import (
     STUCK,
     flaw,
+    forget,
     note_absent,
     note_change,
     note_flaw,
     note_present,
     note_repeat,
 )
-from monitor.alarms.limits import check
-from monitor.alarms.silence import MACHINE_FIELDS, excuse, fall_silent, heard, set_offline
+from monitor.alarms.limits import check, delay_end
+from monitor.alarms.silence import MACHINE_FIELDS, excuse, heard, plan, set_offline
 from monitor.compiled import Floats, Row, Rows, jit
 from monitor.finding import Finding
 from monitor.ingest.items import HISTORICAL, ON_CHANGE
 from monitor.settings.protection import Protection
 
-__all__ = ["MACHINE_FIELDS", "excuse", "fall_silent", "heard", "set_offline"]
+__all__ = ["MACHINE_FIELDS", "excuse", "forget", "heard", "set_offline"]
 
 CHANNEL_FIELDS = limits.CHANNEL_FIELDS + health.CHANNEL_FIELDS
 
@@ -62,13 +63,37 @@ def guard(m: Row, channels: Rows, ts: float, values: Floats, flags: int) -> bool
                 elif not flags & ON_CHANGE:
                     note_repeat(c, ts)
                 # A stuck value may be a sensor at the end of its scale, so limits still see it.
-                if c["limit_set"] and check(c, ts, value, m["stopped"]):
+                if c["limit_set"] and check(c, ts, value, bool(m["stopped"])):
                     changed = True
                 if c["sensor_faults"] & STUCK:
                     values[i] = nan
         if c["sensor_faults"] != before:
             changed = True
+    if flags & ON_CHANGE and not flags & HISTORICAL:
+        _await_delays(m, channels, ts)
     return changed
+
+
+@jit
+def _await_delays(m: Row, channels: Rows, ts: float) -> None:
+    """A value that is sent on change may stay past a limit without another reading."""
+    end = inf
+    for i in range(len(channels)):
+        end = min(end, delay_end(channels[i]))
+    m["delay_left"] = max(end - ts, 1e-3) if end < inf else 0.0
+    plan(m)
+
+
+def pass_deadline(m: Row, channels: Rows) -> None:
+    """Nothing came by the machine's deadline. A limit's delay is over, or else it is silent."""
+    if 0 < m["delay_left"] < m["patience"]:
+        end = min(map(delay_end, channels), default=inf)
+        for c in channels:
+            if delay_end(c) == end < inf:
+                check(c, end, c["good_value"], False)
+        _await_delays(m, channels, m["ts"])
+    else:
+        m["silent"], m["deadline"] = True, inf
 
 
 def findings(

@@ -58,6 +58,13 @@ def configure(c: Row, channel: str, sensor: Sensor) -> None:
     c["stuck_after"] = inf if sensor.stuck is False else sensor.stuck or 0
 
 
+def forget(channels: Rows) -> None:
+    """A recommissioned machine may have other sensors, or fewer."""
+    for name in ("stuck_lively", "stuck_quantum", "stuck_level", "stuck_usual", "seen_count"):
+        channels[name] = 0
+    channels["sensor_faults"] &= BAD
+
+
 @jit
 def flaw(c: Row, value: float) -> int:
     """Why a value that is present cannot be believed, or 0."""

@@ -45,7 +45,7 @@ def check(c: Row, ts: float, value: float, stopped: bool) -> bool:
             if not c["limit_past"] & bit or ts < c["limit_since"][i] or (stopped and i < 2):
                 c["limit_since"][i] = ts
             c["limit_past"] |= bit
-            if ts - c["limit_since"][i] >= c["limit_delay"]:
+            if ts >= c["limit_since"][i] + c["limit_delay"]:
                 c["limit_raised"] |= bit
         else:
             c["limit_past"] &= ~bit
@@ -53,6 +53,16 @@ def check(c: Row, ts: float, value: float, stopped: bool) -> bool:
             if -excess >= (deadband if deadband >= 0 else DEADBAND_SHARE * abs(limit)):
                 c["limit_raised"] &= ~bit
     return bool(c["limit_raised"] != before)
+
+
+@jit
+def delay_end(c: Row) -> float:
+    """When the next threshold is raised if the value stays as it is, or infinity."""
+    end = inf
+    for i in range(4):
+        if (c["limit_past"] & ~c["limit_raised"]) >> i & 1:
+            end = min(end, c["limit_since"][i] + c["limit_delay"])
+    return end
 
 
 def findings(c: Row, channel: str, unit: str, value: float) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ import click
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from monitor.cli.machine_list import read_machines
 from monitor.errors import UserError
 from monitor.settings import Settings
 
@@ -42,6 +43,8 @@ def load_settings(path: Path | None, **flags: Any) -> Settings:
             for part in reversed(key.split("__")):
                 value = {part: value}
             data = _merged(data, value)
+    if path and isinstance(data.get("machines"), str):
+        data["machines"] = read_machines(path.parent / data["machines"])
     try:
         return Settings.model_validate(data)
     except ValidationError as error:

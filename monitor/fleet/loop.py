@@ -113,8 +113,8 @@ def run(
             if not flags[i] & HISTORICAL:
                 why = REVIVED | CHANGED if heard(m, now, flags[i]) else DONE
                 m["received"] = now
-                tally["deadline"] = min(tally["deadline"], m["deadline"])
             changed, usable, scored = _absorb(m, own, ts[i], values, flags[i])
+            tally["deadline"] = min(tally["deadline"], m["deadline"])
             if scored:
                 n = features(place["features"], m, own, values, x)
                 s = score(
