@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf, isfinite, nan
 
-from monitor.compiled import Row, jit
+from monitor.compiled import Row, Rows, jit
 from monitor.finding import Cause, Finding
 from monitor.settings.protection import MOST_SENTINELS, Sensor
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, PositiveFloat, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from monitor.settings.section import Section
 
@@ -27,6 +27,15 @@ ISO_ZONES = {
     "10816-7-category2-large": (6.1, 9.5),
     "10816-1-class1": (1.8, 4.5),
 }
+
+
+def _seconds_or_false(value: float | bool) -> float | bool:
+    if value is True or (value is not False and value <= 0):
+        raise ValueError("give seconds above 0, or false")
+    return value
+
+
+SecondsOrNever = Annotated[float | bool, AfterValidator(_seconds_or_false)]
 
 
 class Limit(Section):
@@ -72,7 +81,7 @@ class Sensor(Section):
     """The lowest and highest value that a working sensor can send."""
     sentinels: list[float] | None = Field(default=None, max_length=MOST_SENTINELS)
     """Error codes sent in place of a value. Unset, the usual ones apply."""
-    stuck: Literal[False] | PositiveFloat | None = None
+    stuck: SecondsOrNever | None = None
     """Seconds without change that mean stuck, or false for never. Unset, it is learned."""
 
     @model_validator(mode="after")
@@ -98,7 +107,7 @@ class Protection(Section):
     """By channel, or by a pattern such as "*_velocity"."""
     sensors: dict[ChannelPattern, Sensor] = Field(default_factory=dict)
     """By channel or pattern."""
-    period: Literal[False] | PositiveFloat | None = None
+    period: SecondsOrNever | None = None
     """Seconds between messages, or false if silence is normal. Unset, it is learned."""
 
     def limit(self, channel: str) -> Limit:
