@@ -4,15 +4,13 @@ Only the loop's thread touches the engine and the store. Other threads hand it w
 """
 
 import time
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
 
 import structlog
 
 from monitor.engine import Engine
-from monitor.errors import Refused, UserError
+from monitor.jobs import Answer, Jobs
 from monitor.keeper import Keeper, Outgoing, Work
 from monitor.message import Message
 from monitor.settings import Settings
@@ -22,36 +20,32 @@ from monitor.transport import Transport
 TICK_SECONDS = 0.25
 STALL_SECONDS = 5.0
 """A longer gap between turns, or one backwards, is our own absence or a step of the clock."""
-DEAD_SECONDS = 30.0
 BIG_BATCH = 500
 BUSY_RATE = 1000
 """Messages a second."""
 BUSY_PACE, IDLE_PACE = 0.004, 0.03
 """The least seconds between commits, above and below BUSY_RATE, unless a batch is big."""
-NEED_RESTART = ("prefix", "state", "broker", "http", "token", "token_file")
 
-Answer = TypeVar("Answer")
+
 log = structlog.get_logger()
 
 
-class Daemon:
+class Daemon(Jobs):
     def __init__(self, keeper: Keeper, transport: Transport) -> None:
+        super().__init__(transport.wake)
         self.keeper, self.transport = keeper, transport
         self.messages = 0
         self.busy_seconds = 0.0
         """Time spent between receiving a batch and acknowledging it."""
-        self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
-        self._stopping = False
         self._connected: bool | None = None
         self._turned = self._ticked = time.time()
-        self._beat = time.monotonic()
         self._pace = 0.0
 
     # For any thread
 
     @property
-    def alive(self) -> bool:
-        return not self._stopping and time.monotonic() - self._beat < DEAD_SECONDS
+    def settings(self) -> Settings:
+        return self.keeper.engine.settings
 
     @property
     def problem(self) -> str:
@@ -83,20 +77,6 @@ class Daemon:
                 lambda engine: engine.feed([message._replace(received_at=time.time())])
             )
         )
-
-    def reload(self, read: Callable[[], Settings]) -> None:
-        """Take new settings, or keep the old ones if they cannot be read."""
-        self._queue(lambda: self._reload(read))
-
-    def stop(self) -> None:
-        self._stopping = True
-        self.transport.wake()
-
-    def _queue(self, job: Callable[[], Answer]) -> Future[Answer]:
-        future: Future[Answer] = Future()
-        self._jobs.append((job, future))
-        self.transport.wake()
-        return future
 
     # The loop
 
@@ -132,8 +112,7 @@ class Daemon:
         if not 0 <= now - self._ticked < TICK_SECONDS:
             self._ticked = now
             self._apply(lambda engine: engine.tick(now))
-        for _ in range(len(self._jobs)):
-            self._do(*self._jobs.popleft())
+        self._do_jobs()
         self._beat = began
 
     def _gather(self) -> list[Message]:
@@ -170,24 +149,7 @@ class Daemon:
             if key or self._connected:  # all states are sent again on connecting
                 self.transport.publish(key, message)
 
-    def _do(self, job: Callable[[], Any], future: Future[Any]) -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except Exception as error:
-                future.set_exception(error)
-
-    def _reload(self, read: Callable[[], Settings]) -> None:
-        try:
-            settings, old = read(), self.keeper.engine.settings
-            fixed = {key: getattr(old, key) for key in NEED_RESTART}
-            self.keeper.reconfigure(settings.model_copy(update=fixed))
-        except Exception as error:
-            foreseen = isinstance(error, UserError | Refused | CannotStore)
-            log.error("kept the old settings", reason=str(error), exc_info=not foreseen)
-            return
+    def _reconfigure(self, settings: Settings) -> None:
+        self.keeper.reconfigure(settings)
         self.transport.subscribe(self.keeper.engine.decoder.filters)
         self._connected = None
-        log.info("reloaded the settings")
-        if changed := [key for key in fixed if getattr(settings, key) != fixed[key]]:
-            log.warning("these settings change only at a restart", keys=",".join(changed))

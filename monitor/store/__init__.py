@@ -17,6 +17,8 @@ Trims = dict[Table, tuple[float, float]]
 
 UNSYNCED: frozenset[Table] = frozenset({"recent", "history", "machines"})
 """Writes to these tables survive a kill at once, and a power cut after the next sync."""
+TRIM_STEP = 256
+"""Records dropped from a table in one commit, beyond those that it adds, so that none is slow."""
 
 
 class CannotStore(Exception):

@@ -13,15 +13,13 @@ from filelock import FileLock, Timeout
 
 from monitor.archive import TABLES, Record, Table, surplus
 from monitor.errors import UserError
-from monitor.store import CannotStore, Changes, Store, Trims
+from monitor.store import TRIM_STEP, CannotStore, Changes, Store, Trims
 
 FILE = "monitor.db"
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"SMON")
 RESERVE = 32 << 20
 """History is shed to keep this much room for everything else."""
-TRIM_STEP = 256
-"""Records dropped from a table in one commit, beyond those that it adds, so that none is slow."""
 CHECKED_WHOLE = 256 << 20
 """In a larger file, only the tables that a start reads are checked for damage."""
 BY_KEY_ONLY: frozenset[Table] = frozenset({"recent", "machines"})
