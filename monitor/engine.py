@@ -145,11 +145,12 @@ class Engine:
         if isinstance(item, Readings):
             scored = self._intake.take(item)
             if len(scored.entries):
+                now = float(item.received[-1])
                 if self._lasting and self.fleet.storing:
-                    self.fleet.note(scored)
+                    self.fleet.note(scored, now)
                 if self.watch:
                     self.watch(scored)
-                self._tidy(item.received[-1])
+                self._tidy(now)
         elif isinstance(item, Rejected):
             self._reject(item)
         elif isinstance(item, Presence):

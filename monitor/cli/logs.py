@@ -1,13 +1,16 @@
 """Logs go to standard error as logfmt: one line an event, with users' text escaped."""
 
 import logging
-import sys
 
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
 
 def start_logging() -> None:
+    # The standard handler survives a log that cannot be written, as on a full disk.
+    logger = logging.getLogger("monitor")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
@@ -17,7 +20,7 @@ def start_logging() -> None:
             structlog.processors.LogfmtRenderer(key_order=["time", "level", "event"]),
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.INFO),
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )
 
 

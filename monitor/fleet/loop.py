@@ -112,7 +112,6 @@ def run(
             why, s = DONE, nan
             if not flags[i] & HISTORICAL:
                 why = REVIVED | CHANGED if heard(m, now, flags[i]) else DONE
-                m["received"] = now
             changed, usable, scored = _absorb(m, own, ts[i], values, flags[i])
             tally["deadline"] = min(tally["deadline"], m["deadline"])
             if scored:
@@ -127,6 +126,7 @@ def run(
             entry["machine"], entry["width"] = index, width
             entry["flags"], entry["alarm"] = flags[i], m["learned"]
             _append(place, marks[index], tails, entry, logged, at, tally["accepted"])
+            m["received"] = now
             tally["accepted"] += 1
             tally["entries"] += 1
             tally["values"] += width
@@ -141,7 +141,15 @@ def run(
 
 @jit
 def refill(
-    number: int, entries: Rows, logged: Floats, places: Rows, marks: Rows, tails: Floats, seen: Seen
+    number: int,
+    received: float,
+    entries: Rows,
+    logged: Floats,
+    places: Rows,
+    machines: Rows,
+    marks: Rows,
+    tails: Floats,
+    seen: Seen,
 ) -> None:
     """Put stored readings, numbered from `number`, back into the blocks that were unfinished."""
     at = 0
@@ -152,6 +160,7 @@ def refill(
             is_repeat(seen, entry["fingerprint"])
         if number + i >= place["since"] and place["filled"] < BLOCK:
             _append(place, marks[entry["machine"]], tails, entry, logged, at, number + i)
+            machines[entry["machine"]]["received"] = received
         at += entry["width"]
 
 

@@ -158,9 +158,9 @@ class Fleet:
             with self.changing(machine := self.machines[index]):
                 self._set_up(machine, machine.names)
 
-    def note(self, scored: Scored) -> None:
+    def note(self, scored: Scored, received: float) -> None:
         """Store the batch that the loop has just accepted."""
-        self._recent.add(self.accepted - len(scored.entries), scored)
+        self._recent.add(self.accepted - len(scored.entries), received, scored)
         if droppable := self._recent.droppable():
             below, must = droppable
             places = self.arrays.places[: self.arrays.count]
@@ -253,9 +253,17 @@ class Fleet:
             self._install(machine, self.snapshots.read(machine.snapshot))
             arrays.places["since"][index] = taken
             accepted = max(accepted, taken)
-        for number, (entries, values) in self._recent.load():
+        for number, received, (entries, values) in self._recent.load():
             loop.refill(
-                number, entries, values, arrays.places, arrays.marks, arrays.tails, self.seen
+                number,
+                received,
+                entries,
+                values,
+                arrays.places,
+                arrays.machines,
+                arrays.marks,
+                arrays.tails,
+                self.seen,
             )
             accepted = max(accepted, number + len(entries))
         self.tallies["accepted"] = accepted

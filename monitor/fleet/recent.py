@@ -23,7 +23,7 @@ MOST_BATCHES = 100_000
 WINDOW_BATCHES = 20_000
 """A batch holds at least one message, and far fewer than this many can be in flight."""
 _STEP = 64  # batches dropped at once
-_HEADER = struct.Struct("<qq")  # the number of the first reading, and how many there are
+_HEADER = struct.Struct("<qqd")  # the first reading's number, how many, and when they came
 _FIRST = "first"
 
 
@@ -43,23 +43,21 @@ class Recent:
         self._first = int(stored.body) if stored else 0
         self._ends: deque[int] = deque()  # for each batch, the number after its last reading
 
-    def load(self) -> Iterator[tuple[int, Scored]]:
-        """Each stored batch, with the number of its first reading."""
+    def load(self) -> Iterator[tuple[int, float, Scored]]:
+        """Each stored batch, with the number of its first reading and its arrival time."""
         for batch in count(self._first):
             record = self._archive.get("recent", _key(batch))
             if record is None:
                 return
-            number, size = _HEADER.unpack_from(record.body)
+            number, size, received = _HEADER.unpack_from(record.body)
             self._ends.append(number + size)
             body = bytearray(record.body)
             entries = np.frombuffer(body, ENTRY, size, _HEADER.size)
-            yield (
-                number,
-                Scored(entries, np.frombuffer(body, "<f8", -1, _HEADER.size + entries.nbytes)),
-            )
+            values = np.frombuffer(body, "<f8", -1, _HEADER.size + entries.nbytes)
+            yield number, received, Scored(entries, values)
 
-    def add(self, number: int, scored: Scored) -> None:
-        header = _HEADER.pack(number, len(scored.entries))
+    def add(self, number: int, received: float, scored: Scored) -> None:
+        header = _HEADER.pack(number, len(scored.entries), received)
         body = b"".join((header, scored.entries.tobytes(), scored.values.tobytes()))
         self._archive.put("recent", Record(_key(self._first + len(self._ends)), body))
         self._ends.append(number + len(scored.entries))

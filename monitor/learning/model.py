@@ -111,7 +111,8 @@ class Model:
         """Count the label, and any mistake on it, and then learn from it."""
         if lesson.source != "quiet":
             self._judge(lesson)
-        self.adopt(replace(lesson, turn=self._ledger.turn + 1), replaces)
+        at = max(lesson.at, self._syllabus.latest)  # a clock that steps back reorders nothing
+        self.adopt(replace(lesson, at=at, turn=self._ledger.turn + 1), replaces)
 
     def adopt(self, lesson: Lesson, replaces: str | None = None) -> None:
         """Learn from a lesson that has its turn and has been counted, here or on another shard."""

@@ -77,6 +77,11 @@ class Syllabus:
     def __len__(self) -> int:
         return len(self._at)
 
+    @property
+    def latest(self) -> float:
+        """When the last lesson was given."""
+        return self._at[-1] if self._at else 0.0
+
     def _entry(self, lesson: Lesson, size: int) -> tuple[tuple[float, ...], bytes]:
         quiet = lesson.source == "quiet"
         group = _QUIET if quiet else 1 + crc32(f"{lesson.label}{lesson.machine}".encode()) % 65535
