@@ -13,6 +13,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv/has-dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)

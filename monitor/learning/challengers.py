@@ -1,9 +1,8 @@
 """River classifiers as challengers. They are never stored: each is rebuilt from lessons."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from math import isfinite
-
-import structlog
 
 from monitor.learning.features import feature_names
 from monitor.learning.lesson import Lesson
@@ -36,9 +35,7 @@ class RiverChallenger:
             yield {name: value for name, value in zip(names, row, strict=True) if isfinite(value)}
 
     def _learn(self, examples: Iterable[tuple[dict[str, float], int]]) -> None:
-        try:
+        # Some classifiers reject negative or huge values, which must not cost the label.
+        with suppress(ArithmeticError, ValueError):
             for x, label in examples:
                 self._classifier.learn_one(x, label > 0)
-        except (ArithmeticError, ValueError) as error:
-            # Some classifiers reject negative or huge values, which must not cost the label.
-            structlog.get_logger().debug("challenger skipped", name=self._name, error=str(error))
