@@ -125,11 +125,21 @@ class Board:
         """Alarms that cleared before anyone acknowledged them: the latest of each condition."""
         return [alarm for alarm in self._register.live(machine) if alarm.cleared is not None]
 
+    def live(self, machine: str | None = None) -> list[Alarm]:
+        """Those that are open or returned, in no order."""
+        return self._register.unsorted(machine)
+
     def past(
         self, machine: str | None = None, since: float = -inf, until: float = inf, limit: int = 100
     ) -> list[Alarm]:
         """Alarms that overlap a stretch: open and returned ones, then the latest to clear."""
         return self._register.past(machine, since, until, limit)
+
+    def shelf(self, alarm: Alarm) -> Shelf | None:
+        return self._holds.get(Shelf, alarm.machine, alarm.key)
+
+    def service(self, machine: str) -> Service | None:
+        return self._holds.get(Service, machine)
 
     def shelves(self) -> list[Shelf]:
         return self._holds.all(Shelf)
@@ -154,4 +164,4 @@ class Board:
         return self._register.tally.by_kind
 
     def figures(self, now: float) -> Figures:
-        return self._register.tally.figures(self._register.live(), len(self.services()), now)
+        return self._register.tally.figures(self.live(), len(self.services()), now)

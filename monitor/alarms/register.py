@@ -35,8 +35,11 @@ class Register:
 
     def live(self, machine: str | None = None) -> list[Alarm]:
         """Alarms that are active or await acknowledgement, the oldest first."""
+        return sorted(self.unsorted(machine), key=_order)
+
+    def unsorted(self, machine: str | None = None) -> list[Alarm]:
         groups = self._live.values() if machine is None else [self._live.get(machine, {})]
-        return sorted((alarm for group in groups for alarm in group.values()), key=_order)
+        return [alarm for group in groups for alarm in group.values()]
 
     def active(self, machine: str | None = None) -> list[Alarm]:
         """Alarms whose condition holds, the oldest first."""

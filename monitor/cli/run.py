@@ -12,6 +12,7 @@ import structlog
 from monitor.cli.config import config_option, load_settings
 from monitor.cli.service import begin, mqtt_session, serve
 from monitor.settings import Settings
+from monitor.web.access import Access
 
 
 @click.command()
@@ -34,16 +35,16 @@ def run(
     """Run the daemon. SIGHUP reloads the settings, and SIGTERM or Ctrl-C ends it cleanly."""
     read = partial(load_settings, config, broker__url=broker, state=state, http=http, shadow=shadow)
     settings = read()
-    begin(settings)
-    _serve(settings, read)
+    _serve(settings, read, begin(settings))
 
 
-def _serve(settings: Settings, read: Callable[[], Settings]) -> None:
+def _serve(settings: Settings, read: Callable[[], Settings], access: Access) -> None:
     from monitor import rehearsal
     from monitor.daemon import Daemon
     from monitor.keeper import Keeper
     from monitor.store.sqlite import open_store, unusable
     from monitor.web.app import create_app
+    from monitor.web.local import LocalBackend
 
     with closing(open_store(settings.state)) as store:
         transport = mqtt_session(settings, store.identity)
@@ -56,4 +57,5 @@ def _serve(settings: Settings, read: Callable[[], Settings]) -> None:
         daemon = Daemon(keeper, transport)
         machines = len(keeper.engine.fleet.machines)
         structlog.get_logger().info("started", state=str(settings.state), machines=machines)
-        serve(daemon, create_app(daemon), settings.http, read)
+        backend = LocalBackend(daemon, store, settings.prefix)
+        serve(daemon, create_app(backend, access), settings.http, read)

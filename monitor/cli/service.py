@@ -11,14 +11,17 @@ from monitor.cli.logs import start_logging
 from monitor.jobs import Jobs
 from monitor.settings import Settings
 from monitor.transport.mqtt import MqttTransport
+from monitor.web.access import Access
 from monitor.web.server import listen, serving
+from monitor.web.token import read_token
 
 
-def begin(settings: Settings) -> None:
+def begin(settings: Settings) -> Access:
     start_logging()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     listen(settings.http).close()  # so that a busy port shows before the slow part of starting
+    return Access(settings.http, read_token(settings))
 
 
 def mqtt_session(settings: Settings, identity: str) -> MqttTransport:

@@ -55,10 +55,13 @@ class History:
         return now - self._retention.days * 86_400
 
     def blocks(
-        self, machine: str, since: float, until: float, most: int, now: float
+        self, machine: str, since: float, until: float, most: int, now: float, spread: bool = True
     ) -> list[Block]:
-        """Blocks that overlap a stretch, oldest first. Past `most`, they are evenly spread."""
-        records = list(self._archive.find("history", machine, since, until, most + 1))
+        """Blocks that overlap a stretch, oldest first.
+
+        Past `most`, they are evenly spread, or else the latest.
+        """
+        records = list(self._archive.find("history", machine, since, until, most + spread))
         if len(records) > most:
             last = min(until, records[0].end)
             records = [

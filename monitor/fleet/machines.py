@@ -171,10 +171,16 @@ class Fleet:
                 self._recent.drop()
 
     def blocks(
-        self, machine: Machine, since: float, until: float, most: int, now: float
+        self,
+        machine: Machine,
+        since: float,
+        until: float,
+        most: int,
+        now: float,
+        spread: bool = True,
     ) -> list[Block]:
         """As `History.blocks`, and then the unfinished block."""
-        blocks = self.history.blocks(machine.name, since, until, most, now)
+        blocks = self.history.blocks(machine.name, since, until, most, now, spread)
         marks, values = self.arrays.tail(machine.index)
         if len(marks) and machine.record["received"] >= self.history.expiry(now):
             blocks.append(Block(machine.snapshot, marks, values))

@@ -66,6 +66,8 @@ class SqliteStore(Store):
     ) -> Iterable[Record]:
         rows = self._db.execute(
             f"SELECT {COLUMNS} FROM {table} WHERE finish >= :since AND start <= :until"
+            # Its records are instants, so a page of it can start in the middle of the index.
+            + (" AND finish <= :until" if table == "journal" else "")
             + ("" if owner is None else " AND owner = :owner")
             + " ORDER BY finish DESC, key DESC LIMIT :limit",
             {

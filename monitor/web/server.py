@@ -13,6 +13,17 @@ from monitor.settings.http import Endpoint
 
 CONNECTIONS = 200
 GRACE_SECONDS = 1
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
 
 
 def listen(address: str) -> socket.socket:
@@ -37,6 +48,7 @@ def serving(app: ASGIApp, address: str) -> Iterator[None]:
         log_config=None,
         log_level="error",
         access_log=False,
+        headers=list(HEADERS.items()),
         server_header=False,
         proxy_headers=False,
         limit_concurrency=CONNECTIONS,

@@ -1,0 +1,159 @@
+"""Questions about machines."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import lru_cache
+from itertools import chain
+from math import inf, isfinite
+from typing import Any
+
+from monitor.compiled import Row, Rows
+from monitor.engine import Engine
+from monitor.learning.explain import baseline_of
+from monitor.settings import Profile
+from monitor.settings.protection import THRESHOLDS
+from monitor.teaching import known_machine
+from monitor.web.questions.alarms import Document, described, urgency
+
+TROUBLE = ("alarm", "silent", "warning", "out_of_service")
+"""The worst comes first."""
+STATES = (*TROUBLE, "learning", "stopped", "normal")
+_RANK = {state: chr(ord("0") + rank) for rank, state in enumerate(TROUBLE)}
+
+
+def listing(
+    engine: Engine,
+    search: str = "",
+    state: list[str] | None = None,
+    has_limit: bool | None = None,
+    limit: int | None = None,
+) -> Callable[[], list[Document]]:
+    """The worst first. Each word of `search` must be in the id, name, area or profile."""
+    conditions, machines = list(engine.conditions.values()), engine.fleet.by_name.copy()
+    readings, received = (engine.fleet.records[field].copy() for field in ("readings", "received"))
+    counts, listed = engine.teacher.counts.copy(), engine.settings.machines
+    words = search.casefold().split()
+
+    def named(machine: str) -> dict[str, str]:
+        entry = listed.get(machine)
+        return {"name": entry.name if entry else "", "area": entry.area if entry else ""}
+
+    def matches(condition: Document) -> bool:
+        name = condition["machine"]
+        text = " ".join((name, condition["profile"], *named(name).values())).casefold()
+        return all(word in text for word in words)
+
+    def row(condition: Document) -> Document:
+        name = condition["machine"]
+        index = machines[name].index
+        return {
+            **condition,
+            **named(name),
+            "readings": readings.item(index),
+            "labels": counts[name],
+            "heard": received.item(index) or None,
+        }
+
+    def later() -> list[Document]:
+        found = [
+            condition
+            for condition in conditions
+            if (state is None or condition["state"] in state)
+            and has_limit in (None, condition["has_limit"])
+            and (not words or matches(condition))
+        ]
+        return [row(condition) for condition in sorted(found, key=_worst_first)[:limit]]
+
+    return later
+
+
+def merge_listings(
+    answers: list[list[Document]], limit: int | None = None, **_: Any
+) -> list[Document]:
+    return sorted(chain(*answers), key=_worst_first)[:limit]
+
+
+def _worst_first(row: Document) -> str:
+    return _RANK.get(row["state"], "9") + _in_counting_order(row["machine"])
+
+
+@lru_cache(maxsize=1 << 17)
+def _in_counting_order(name: str) -> str:
+    """So that pump-2 comes before pump-10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), name.casefold())
+
+
+def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Document]]:
+    """By machine, for those that this engine has: channels, score and open alarms."""
+    fleet, board, profiles = engine.fleet, engine.board, engine.settings.profiles
+    copies = [
+        (
+            machine,
+            machine.names.copy(),
+            machine.record.copy(),
+            machine.channels.copy(),
+            [described(engine, alarm) for alarm in board.open(machine.name)],
+            board.service(machine.name),
+        )
+        for machine in filter(None, map(fleet.by_name.get, machines))
+    ]
+    return lambda: {
+        machine.name: {
+            "ts": float(m["ts"]) or None,
+            "score": None if _unheard(m) else _finite(m["score"]),
+            "channels": _channels(m, channels, names, profiles[machine.profile]),
+            "open_alarms": sorted(alarms, key=urgency),
+            "service": service and asdict(service),
+        }
+        for machine, names, m, channels, alarms, service in copies
+    }
+
+
+def merge_details(answers: list[dict[str, Document]], **_: Any) -> dict[str, Document]:
+    return {name: found for answer in answers for name, found in answer.items()}
+
+
+def one(engine: Engine, machine: str) -> Callable[[], Document]:
+    known_machine(engine.fleet, machine)
+    rows, detailed = listing(engine, search=machine), details(engine, [machine])
+    return lambda: next(row for row in rows() if row["machine"] == machine) | detailed()[machine]
+
+
+def labels(
+    engine: Engine, machine: str, since: float = -inf, until: float = inf, limit: int = 100
+) -> Callable[[], list[Document]]:
+    known_machine(engine.fleet, machine)
+    found = engine.teacher.labels(machine, since, until, limit)
+    return lambda: [
+        asdict(label) | {"label": "alarm" if label.label > 0 else "normal"} for label in found
+    ]
+
+
+def _channels(m: Row, channels: Rows, names: list[str], profile: Profile) -> list[Document]:
+    """A sensor that is dead or in doubt has no value, so that it cannot look healthy."""
+    centres, spreads = baseline_of(m, channels)
+    found = []
+    for name, c, centre, spread in zip(names, channels, centres, spreads, strict=True):
+        working = not (c["sensor_faults"] or _unheard(m))
+        limits = zip(THRESHOLDS, c["limit_at"].tolist(), strict=True)
+        found.append(
+            {
+                "channel": name,
+                "unit": profile.unit(name),
+                "working": working,
+                "value": _finite(c["good_value"]) if working and c["good_known"] else None,
+                "baseline": None if m["warming"] else _finite(centre),
+                "spread": None if m["warming"] else _finite(spread),
+                "limits": {threshold: at for threshold, at in limits if isfinite(at)},
+            }
+        )
+    return found
+
+
+def _unheard(m: Row) -> bool:
+    return bool(m["silent"] or m["offline"])
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if isfinite(value) else None

@@ -1,0 +1,74 @@
+"""The plant in a few figures."""
+
+from collections import Counter
+from collections.abc import Callable
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from monitor.alarms.figures import FLOOD_ALARMS
+from monitor.engine import Engine
+from monitor.web.questions.alarms import Document
+from monitor.web.questions.machines import STATES
+
+LAG_SECONDS = 10.0
+"""Lag is taken from the machines that were heard this close to the latest arrival."""
+
+
+def overview(engine: Engine, now: float) -> Callable[[], Document]:
+    conditions = list(engine.conditions.values())
+    ts, received = (engine.fleet.records[field].copy() for field in ("ts", "received"))
+    figures = engine.board.figures(now)
+    kinds = Counter[tuple[str, str]](
+        (alarm.kind, alarm.severity)
+        for alarm in engine.board.live()
+        if alarm.state in ("unacknowledged", "acknowledged")
+    )
+    counted = {
+        "shadow": engine.settings.shadow,
+        "readings": int(engine.fleet.records["readings"].sum()),
+        "rejected": dict(engine.rejected),
+        "labels": engine.teacher.counts.total(),
+        "raised": engine.board.raised,
+        "standing": {
+            kind: {severity: kinds[kind, severity] for severity in ("warning", "alarm")}
+            for kind in engine.board.raised
+        },
+        "alarms": {**figures, "real": round((figures["real_share"] or 0) * figures["judged"])},
+    }
+
+    def later() -> Document:
+        lags = (received - ts)[received >= max(received.max(initial=0) - LAG_SECONDS, 1)]
+        states = Counter(map(itemgetter("state"), conditions))
+        return counted | {
+            "machines": len(conditions),
+            "states": dict.fromkeys(STATES, 0) | states,
+            "without_limit": len(conditions) - sum(map(itemgetter("has_limit"), conditions)),
+            "lag": max(float(np.median(lags)), 0.0) if len(lags) else 0.0,
+        }
+
+    return later
+
+
+def merge(answers: list[Document], **_: Any) -> Document:
+    total: Document = _added(answers)
+    total["lag"] = max(answer["lag"] for answer in answers)
+    figures = total["alarms"]
+    figures["flood"] = figures["last_10_minutes"] > FLOOD_ALARMS
+    figures["worst"] = sorted(figures["worst"], key=lambda pair: -pair[1])[:10]
+    figures["real_share"] = figures["real"] / figures["judged"] if figures["judged"] else None
+    return total
+
+
+def _added(parts: list[Any]) -> Any:
+    match parts[0]:
+        case dict():
+            keys = dict.fromkeys(key for part in parts for key in part)
+            return {key: _added([part[key] for part in parts if key in part]) for key in keys}
+        case list():
+            return [item for part in parts for item in part]
+        case bool():
+            return any(parts)
+        case _:
+            return sum(filter(None, parts))
