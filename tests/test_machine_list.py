@@ -50,7 +50,7 @@ def test_a_row_names_a_machine_and_sets_its_profile_and_limits(load, text):
     [
         (None, "cannot read the machine list"),
         ("", "no heading is `id`"),
-        ("id,temperature.hihg_alarm\n", "did you mean 'temperature.high_alarm'"),
+        ("id,temperature.hihg_alarm\n", "unknown column .*hihg.* high_alarm"),
         ("id,name,Name\n", "two columns for name"),
         ("id\na\nb\na\n", "line 4: 'a' is listed in line 2 too"),
         ("id,name\na/b,x\n", "line 2: 'a/b' is not a machine id"),

@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -72,12 +71,9 @@ def _column(heading: str) -> tuple[str, ...]:
         return (name,)
     if limit := _LIMIT.fullmatch(name):
         return limit[1], limit[2].replace(" ", "_")
-    channel = re.split(r"[._ ]", name)[0]
-    known = [*_PLAIN, *(f"{channel}.{key}" for key in Limit.model_fields)]
-    [close] = get_close_matches(name, known, 1, 0)
     raise ValueError(
-        f"unknown column {quoted(heading)}; did you mean {close!r}? "
-        "To keep a column of notes, start its heading with #"
+        f"unknown column {quoted(heading)}; use {', '.join(_PLAIN)}, a leading # for notes, "
+        f"or <channel>.<key> with one of {', '.join(Limit.model_fields)}"
     )
 
 
