@@ -101,6 +101,9 @@ def train(
     notes = table.notes
     if unlabelled := len(rows.label) - len(examples.y):
         notes.append(f"rows left out for having no label: {unlabelled:,}")
+    if out and table.units:
+        units = ", ".join(f"{name} in {unit}" for name, unit in table.units.items())
+        notes.append(f"the model converts no units, so the daemon must receive {units}")
     unseen = _rows_to_predict(predict, dialect, table, notes) if predict else None
 
     training = Training(examples, Recipe(**recipe))

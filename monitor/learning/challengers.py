@@ -13,6 +13,8 @@ REBUILT_FROM = 1000
 
 
 class RiverChallenger:
+    """Some classifiers fail on negative or huge values. That is their mistake, not a lost label."""
+
     def __init__(self, name: str, features: str, lessons: list[Lesson]) -> None:
         self._name, self._features = name, features
         self._classifier = river_classifier(name)
@@ -22,10 +24,9 @@ class RiverChallenger:
     def score_then_learn(self, lesson: Lesson) -> float:
         """+1 if it would have alarmed on any example, −1 if on none, 0 if it cannot say."""
         examples = list(self._examples(lesson))
-        try:
+        guesses = set()
+        with suppress(Exception):
             guesses = {self._classifier.predict_one(x) for x in examples}
-        except (ArithmeticError, ValueError):
-            guesses = set()
         self._learn((x, lesson.label) for x in examples)
         return 1.0 if True in guesses else -1.0 if False in guesses else 0.0
 
@@ -35,7 +36,6 @@ class RiverChallenger:
             yield {name: value for name, value in zip(names, row, strict=True) if isfinite(value)}
 
     def _learn(self, examples: Iterable[tuple[dict[str, float], int]]) -> None:
-        # Some classifiers reject negative or huge values, which must not cost the label.
-        with suppress(ArithmeticError, ValueError):
-            for x, label in examples:
+        for x, label in examples:
+            with suppress(Exception):
                 self._classifier.learn_one(x, label > 0)

@@ -111,7 +111,7 @@ def learn(params: Floats, live: Floats, rows: Ints, x: Floats, n: int, y: float)
     if push > 0:
         _move(live, rows, x, n, y * push)
     live[STEPS] += 1
-    if averages(live):
+    if live[KIND] not in (CLASSIC, STEP, PASSIVE_AGGRESSIVE):
         # Later steps weigh more than in a plain mean, so a poor start is soon forgotten.
         share = 4 / (live[STEPS] + 3)
         for i in range(BIAS, len(live)):
@@ -120,8 +120,3 @@ def learn(params: Floats, live: Floats, rows: Ints, x: Floats, n: int, y: float)
         for i in range(BIAS, len(live)):
             params[i] = live[i]
     return margin
-
-
-@jit
-def averages(params: Floats) -> bool:
-    return params[KIND] not in (CLASSIC, STEP, PASSIVE_AGGRESSIVE)

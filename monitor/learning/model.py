@@ -27,11 +27,12 @@ from monitor.learning.lesson import Lesson
 from monitor.learning.mistakes import Tally
 from monitor.learning.perceptron import FeatureSet, Perceptron
 from monitor.learning.syllabus import Syllabus, Turns, learn_tape, tape_of
+from monitor.learning.versions import Document, Versions
 from monitor.settings import Profile
 from monitor.settings.learning import LEARNERS
 
-KEPT_VERSIONS = 500
-Document = dict[str, Any]
+LARGEST_IMPORTED = 1e60
+"""Leaves room to go on learning within the bounds of a stored model."""
 
 
 @dataclass(slots=True)
@@ -43,7 +44,6 @@ class _Ledger:
     origin: Document | None = None
     aside: Turns = field(default_factory=list)
     turn: int = 0
-    version: int = -1
     frozen: bool = False
     expired: int = 0
     changed: float = 0.0
@@ -60,6 +60,7 @@ class Model:
         record = archive.get("models", profile_name)
         stored = orjson.loads(record.body) if record else {}
         self._ledger = ledger = _Ledger(**stored.get("ledger", {"settings": settings}))
+        self._versions = Versions(profile_name, archive)
         self.tally = Tally(**stored.get("tally", {}))
         tallies = stored.get("challengers", {})
         self.challengers = {name: Tally(**tallies.get(name, {})) for name in profile.challengers}
@@ -107,28 +108,33 @@ class Model:
 
     # Learning
 
-    def teach(self, lesson: Lesson, replaces: str | None = None) -> None:
+    def teach(self, lesson: Lesson) -> None:
         """Count the label, and any mistake on it, and then learn from it."""
         if lesson.source != "quiet":
             self._judge(lesson)
         at = max(lesson.at, self._syllabus.latest)  # a clock that steps back reorders nothing
-        self.adopt(replace(lesson, at=at, turn=self._ledger.turn + 1), replaces)
+        self.adopt(replace(lesson, at=at, turn=self._ledger.turn + 1))
 
-    def adopt(self, lesson: Lesson, replaces: str | None = None) -> None:
+    def adopt(self, lesson: Lesson) -> None:
         """Learn from a lesson that has its turn and has been counted, here or on another shard."""
         if lesson.source == "quiet" and self.features != "condition":
             return
-        removed = [self._remove(id) for id in {lesson.id, replaces} if id is not None]
+        repeated, before = self._remove(lesson.id), self._perceptron
         self._ledger.turn = max(self._ledger.turn, lesson.turn)
         self.rows(feature_names(self.features, list(lesson.channels)))
         last = self._syllabus.add(lesson) == len(self._syllabus) - 1
-        if last and not any(removed) and self.features != "condition":
+        if last and not repeated and self.features != "condition":
             self._step(lesson)
         else:
             self._drop_surplus()
-            self._relearn(river=any(removed))
-        cause = "quiet" if lesson.source == "quiet" else "feedback"
-        self._record(cause, lesson.at, lesson=lesson.id, machine=lesson.machine, label=lesson.label)
+            self._relearn(river=repeated)
+        details = {"lesson": lesson.id, "machine": lesson.machine, "label": lesson.label}
+        if lesson.source != "quiet":
+            self._record("feedback", lesson.at, **details)
+        elif np.array_equal(before.params, self.params):
+            self._store(lesson.at)
+        else:
+            self._record("quiet", lesson.at, **details)
 
     def forget(self, lesson_id: str, now: float) -> None:
         """Leave the weights that the other lessons lead to."""
@@ -183,17 +189,16 @@ class Model:
             learn_tape(perceptron.params, perceptron.state[1], tape, wanted)
             return perceptron
         lessons = syllabus.chosen(aside)
-        self.rows(
-            name
-            for channels in dict.fromkeys(lesson.channels for lesson in lessons)
-            for name in feature_names("condition", list(channels))
-        )
+        layouts = dict.fromkeys(lesson.channels for lesson in lessons)
+        met = (name for channels in layouts for name in feature_names("condition", list(channels)))
+        names = list(dict.fromkeys(met))
+        rows = self.rows(names)
         perceptron.rows(self._perceptron.names)
-        if perceptron.learner == "averaged":
-            fit = condition.refit(lessons, list(perceptron.names))
-            perceptron.blocks[:, :, WEIGHT], perceptron.state[:, BIAS] = fit
-        else:
+        if perceptron.learner != "averaged":
             self._learn(perceptron, lessons)
+        elif lessons:
+            fit = condition.refit(lessons, names)
+            perceptron.blocks[:, rows, WEIGHT], perceptron.state[:, BIAS] = fit
         return perceptron
 
     def _relearn(self, river: bool) -> None:
@@ -232,38 +237,29 @@ class Model:
     # Versions
 
     def _record(self, cause: str, now: float, **details: object) -> None:
-        """Store the model. Unless it is frozen against this cause, that makes a new version."""
-        ledger, saved = self._ledger, self._perceptron.save()
-        ledger.changed = now
+        """Store the model and, unless it is frozen against this cause, make that a version."""
+        ledger = self._ledger
         if not (ledger.frozen and "lesson" in details):
-            ledger.version += 1
-            summary = {"version": ledger.version, "at": now, "cause": cause, **details}
+            summary = {"at": now, "cause": cause, **details}
             summary |= {"weights": self.weights(), "bias": self.bias}
             basis = {"origin": ledger.origin, "aside": ledger.aside, "turn": ledger.turn}
-            version = {"summary": summary, "perceptron": saved, "settings": ledger.settings}
-            body, order = orjson.dumps(version | basis), float(ledger.version)
-            key = self._key(ledger.version)
-            self._archive.put("versions", Record(key, body, self.name, order, order, now))
-            self._archive.delete("versions", self._key(ledger.version - KEPT_VERSIONS))
-        document = {"ledger": ledger, "perceptron": saved, "tally": self.tally}
-        body = orjson.dumps(document | {"challengers": self.challengers})
-        self._archive.put("models", Record(self.name, body, self.name, written=now))
+            basis |= {"settings": ledger.settings, "perceptron": self._perceptron.save()}
+            self._versions.add(summary, basis, now)
+        self._store(now)
 
-    def _key(self, version: int) -> str:
-        return f"{self.name}/{version}"
+    def _store(self, now: float) -> None:
+        self._ledger.changed = now
+        document = {"ledger": self._ledger, "perceptron": self._perceptron.save()}
+        body = orjson.dumps(document | {"tally": self.tally, "challengers": self.challengers})
+        self._archive.put("models", Record(self.name, body, self.name, written=now))
 
     def versions(self, limit: int | None = None) -> list[Document]:
         """Newest first: version, at, cause, weights, bias, and the lesson or person behind it."""
-        records = self._archive.find("versions", self.name, limit=limit)
-        return [orjson.loads(record.body)["summary"] for record in records]
+        return self._versions.summaries(limit)
 
     def rollback(self, version: int, now: float, by: str) -> None:
         """Restore a version's weights. What was taught since then no longer counts."""
-        record, ledger = self._archive.get("versions", self._key(version)), self._ledger
-        if record is None:
-            kept = f"{max(0, ledger.version - KEPT_VERSIONS + 1)} to {ledger.version}"
-            raise Refused("unknown_version", f"there is no version {version}; {kept} are kept")
-        old = orjson.loads(record.body)
+        old, ledger = self._versions.basis(version), self._ledger
         if old["settings"] != ledger.settings:
             reason = f"version {version} had another learner, rate or features; set those first"
             raise Refused("other_settings", reason)
@@ -289,6 +285,8 @@ class Model:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))[:80] or "top level"
             raise Refused("bad_model", f"not an exported model: {where}: {first['msg']}") from None
+        if abs(perceptron.state).max() > LARGEST_IMPORTED:
+            raise Refused("bad_model", f"the model holds a number above {LARGEST_IMPORTED:g}")
         self._ledger.origin, self._ledger.aside = perceptron.save(), [(-1, self._ledger.turn)]
         self._replace(perceptron)
         self._record("import", now, by=by)
@@ -330,7 +328,7 @@ class Model:
             "learner": self._perceptron.learner,
             "features": self.features,
             "learning_rate": self._perceptron.rate,
-            "version": self._ledger.version,
+            "version": self._versions.latest,
             "frozen": self._ledger.frozen,
             "weights": self.weights(),
             "bias": self.bias,

@@ -160,7 +160,8 @@ class Perceptron:
             "scaling": {name: pair for name, pair in scaling if pair != [0, 1]},
             "parameters": self._save_row(0),
         }
-        return saved | ({"live": self._save_row(1)} if learners.averages(self.params) else {})
+        averaged = not np.array_equal(self.state[0, BIAS:], self.state[1, BIAS:])
+        return saved | ({"live": self._save_row(1)} if averaged else {})
 
     def _save_row(self, row: int) -> dict[str, Any]:
         blocks, units = self.blocks[row], self._units

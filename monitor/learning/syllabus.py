@@ -10,6 +10,8 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterable
 from hashlib import blake2b
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 from zlib import crc32
 
@@ -67,12 +69,23 @@ class Syllabus:
             self._at, self._turn, self._digest, self._group, self._size, self._length
         )  # fmt: skip
         self.tape = bytearray()
-        self._bytes = 0
         self._cache: dict[int, Lesson] = {}
-        records = archive.find("lessons", owner)
-        entries = [self._entry(Lesson.from_bytes(r.body), len(r.body)) for r in records]
-        for entry, tape in sorted(entries):
-            self._insert(len(self), entry, tape)
+        self._load()
+
+    def _load(self) -> None:
+        """The archive gives the newest first, and knows nothing of turns."""
+        tapes = []
+        for _, records in groupby(self._archive.find("lessons", self._owner), attrgetter("end")):
+            entries = (self._entry(Lesson.from_bytes(r.body), len(r.body)) for r in records)
+            for entry, tape in sorted(entries, reverse=True):
+                tapes.append(tape)
+                for column, value in zip(self._columns, entry, strict=True):
+                    column.append(value)
+        for column in self._columns:
+            column.reverse()
+        for tape in reversed(tapes):
+            self.tape += tape
+        self._bytes = sum(self._size)
 
     def __len__(self) -> int:
         return len(self._at)
@@ -90,13 +103,6 @@ class Syllabus:
             tape = bytes(24) if quiet else tape_of(lesson, self._features, self._rows)
         return (lesson.at, lesson.turn, _digest(lesson.id), group, size, len(tape)), tape
 
-    def _insert(self, place: int, entry: tuple[float, ...], tape: bytes) -> None:
-        start = self._start(place)
-        self.tape[start:start] = tape
-        for column, value in zip(self._columns, entry, strict=True):
-            column.insert(place, value)
-        self._bytes += self._size[place]
-
     def _start(self, place: int) -> int:
         later = int(np.asarray(self._length)[place:].sum()) if place < len(self) else 0
         return len(self.tape) - later
@@ -113,7 +119,11 @@ class Syllabus:
         place = bisect_left(
             range(len(self)), entry[:3], key=lambda i: (self._at[i], self._turn[i], self._digest[i])
         )
-        self._insert(place, entry, tape)
+        start = self._start(place)
+        self.tape[start:start] = tape
+        for column, value in zip(self._columns, entry, strict=True):
+            column.insert(place, value)
+        self._bytes += len(body)
         return place
 
     def find(self, lesson_id: str) -> int | None:
@@ -124,6 +134,7 @@ class Syllabus:
 
     def remove(self, place: int) -> None:
         self._archive.delete("lessons", self._key(self._digest[place]))
+        self._cache.pop(self._digest[place], None)
         start = self._start(place)
         del self.tape[start : start + self._length[place]]
         self._bytes -= self._size[place]

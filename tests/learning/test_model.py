@@ -6,8 +6,7 @@ import pytest
 
 from monitor.archive import MemoryArchive
 from monitor.errors import Refused
-from monitor.learning import model as model_module
-from monitor.learning import syllabus
+from monitor.learning import syllabus, versions
 from monitor.learning.features import feature_names
 from monitor.learning.lesson import Lesson
 from monitor.learning.mistakes import Tally
@@ -74,8 +73,8 @@ def test_retracting_or_replacing_gives_the_weights_of_a_refit(learner, features)
     assert weights(m) != weights(model(learner, features, course))
     m.forget("wrong", 9.0)
     assert weights(m) == weights(model(learner, features, course))
-    second_thought = lesson("new", (1, 1), -1, at=10.0)
-    m.teach(second_thought, replaces="0")
+    second_thought = lesson("0", (1, 1), -1, at=10.0)
+    m.teach(second_thought)
     assert weights(m) == weights(model(learner, features, [*course[1:], second_thought]))
 
 
@@ -157,6 +156,7 @@ def test_an_import_goes_on_learning_where_the_export_left_off(learner):
         ({"learner": "mlp"}, "hidden units"),
         ({"parameters": {"bias": float("nan"), "weights": {}}}, "bias"),
         ({"parameters": {"bias": 0, "weights": {"a": "heavy"}}}, "weights.a"),
+        ({"parameters": {"bias": 1e99, "weights": {}}}, "number above"),
         ({"scaling": {"z": [0, 1]}}, "different features"),
     ],
 )
@@ -169,7 +169,7 @@ def test_a_bad_import_names_the_fault_and_changes_nothing(damage, named):
 
 
 def test_old_versions_are_dropped(monkeypatch):
-    monkeypatch.setattr(model_module, "KEPT_VERSIONS", 5)
+    monkeypatch.setattr(versions, "KEPT", 5)
     m = model(taught=lessons(12))
     assert [version["lesson"] for version in m.versions()] == ["11", "10", "9", "8", "7"]
     with pytest.raises(Refused, match="8 to 12 are kept"):
