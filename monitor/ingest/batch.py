@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.compiled import Floats, Ints, jit, jit_allocating
+from monitor.errors import Refused
 from monitor.ingest.items import Item, Readings, Rejected
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name
 from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds
@@ -22,6 +23,8 @@ from monitor.message import Message
 
 Fields: TypeAlias = dict[Any, Any]
 """One reading in the native shape."""
+MOST_READINGS = 50_000
+"""In one message."""
 FLAGS = 0
 """The key of a reading's flags. It is not a string, so no payload can set it."""
 
@@ -59,9 +62,11 @@ class _Codes(dict[Any, int]):
 
 
 class Batch:
-    """Readings that wait to become arrays. A group is one machine's readings from one message."""
+    """Items in the making. A group is one machine's readings from one message."""
 
     def __init__(self) -> None:
+        self._items: list[Item] = []
+        self._rejected: dict[tuple[str, str], Rejected] = {}
         self._readings: list[Fields] = []
         self._messages: list[Message] = []
         self._machines: list[str] = []
@@ -73,11 +78,27 @@ class Batch:
         self._machines.append(machine)
         self._ends.append(len(self._readings))
 
+    def put(self, item: Item) -> None:
+        """Add an item that must keep its place between the readings."""
+        self._close()
+        self._items.append(item)
+
+    def refuse(self, message: Message, refusal: Refused, count: int = 1) -> None:
+        key = (refusal.code, message.topic)
+        first = self._rejected.get(key) or Rejected(*key, str(refusal), 0)
+        self._rejected[key] = Rejected(*key, first.detail, first.count + count)
+
     def items(self) -> list[Item]:
-        """One Readings, unless none is usable, and then what was dropped or corrected."""
-        readings, machines = self._readings, self._machines
-        if not readings:
-            return []
+        """What was dropped or corrected comes last, summed by reason and topic."""
+        self._close()
+        return [*self._items, *self._rejected.values()]
+
+    def _close(self) -> None:
+        if self._readings:
+            self._convert(self._readings, self._machines)
+        self._readings, self._messages, self._machines, self._ends = [], [], [], []
+
+    def _convert(self, readings: list[Fields], machines: list[str]) -> None:
         codes = _Codes()
         values = list(chain.from_iterable(map(dict.values, readings)))
         keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
@@ -94,7 +115,6 @@ class Batch:
             np.fromiter(values, np.float64, len(keys)),
             len(codes.channels),
         )
-        items: list[Item] = []
         if len(group):
             if len(group) < len(readings):  # a machine must not be named for a refused reading
                 kept, place = np.unique(group, return_inverse=True)
@@ -102,17 +122,15 @@ class Batch:
             names = list(codes.channels)
             channels = [names[i] for i in used.tolist()]
             ts, stamp, received = times[0], times[1], times[2]
-            items.append(
+            self._items.append(
                 Readings(
                     machines, channels, group, ts, stamp, received, flags, start, channel, value
                 )
             )
         if troubled:
             for index, problem in np.argwhere(problems).tolist():
-                reason, detail = _PROBLEMS[problem]
                 count = int(problems[index, problem])
-                items.append(Rejected(reason, self._messages[index].topic, detail, count))
-        return items
+                self.refuse(self._messages[index], Refused(*_PROBLEMS[problem]), count)
 
 
 def _number(value: object, key: int) -> float:

@@ -31,9 +31,15 @@ class Readings(NamedTuple):
     """By reading: ON_CHANGE and HISTORICAL."""
     start: NDArray[np.int32]
     channel: NDArray[np.int32]
-    """By value: an index into `channels`, or -1 for a value to pass over."""
+    """By value: an index into `channels`. A missing value is left out."""
     value: NDArray[np.float64]
-    """By value: a finite number, NaN if missing, or infinity if the sender marked it as bad."""
+    """By value: a finite number, or infinity if the sender marked it as bad."""
+
+    def values_of(self, i: int) -> dict[str, float]:
+        """Reading i's values by channel."""
+        span = slice(self.start[i], self.start[i + 1])
+        names = (self.channels[index] for index in self.channel[span].tolist())
+        return dict(zip(names, self.value[span].tolist(), strict=True))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
