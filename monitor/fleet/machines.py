@@ -23,7 +23,7 @@ from monitor.fleet.layout import CHANNEL, Snapshots, State
 from monitor.fleet.models import Models
 from monitor.fleet.recent import Recent, Scored
 from monitor.fleet.repeats import name_id, nothing_seen
-from monitor.ingest.names import is_housekeeping
+from monitor.ingest.names import is_watched
 from monitor.learning import baseline
 from monitor.learning.features import FEATURE_SETS
 from monitor.settings import Profile, Settings
@@ -97,12 +97,10 @@ class Fleet:
         return int(self.tallies["accepted"][0])
 
     def units(self, machine: Machine) -> list[str]:
-        return [self.settings.profiles[machine.profile].unit(name) for name in machine.names]
+        return [self.settings.unit(machine.profile, name) for name in machine.names]
 
     def watches(self, profile: Profile, channel: str) -> bool:
-        if profile.channels is not None:
-            return channel in profile.channels
-        return channel in self._mapped or not is_housekeeping(channel)
+        return is_watched(channel, profile.channels, self._mapped)
 
     def make_room(self, name: str, channels: list[str]) -> list[str]:
         """The machine's channels, and after them those that are new. Refuses past a cap."""

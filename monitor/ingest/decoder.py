@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from monitor.ingest.sparkplug import Sparkplug
 
 LONGEST_TOPIC = 512
+NO_SOURCE = "no source matches the topic"
 _REQUESTS = ("feedback", "command")
 _OUTPUTS = ("alarm", "state", "receipt", "status")
 
@@ -79,6 +80,8 @@ class Decoder:
                         batch.refuse(message, refusal)
             except Refused as refusal:
                 batch.refuse(message, refusal)
+            except Exception as bug:  # unacknowledged, the message would come back for ever
+                batch.refuse(message, Refused("internal", repr(bug)))
         return batch.items()
 
     def outgoing(self) -> list[Message]:
@@ -126,7 +129,7 @@ class Decoder:
             return Route("mapped", readers=mapped)
         if ours:
             return Route(kind, machine_id(machine))
-        raise Refused("topic", "no source matches the topic")
+        raise Refused("topic", NO_SOURCE)
 
 
 def _sparkplug_sources(settings: Settings) -> list["Sparkplug"]:

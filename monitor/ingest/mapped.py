@@ -44,6 +44,7 @@ class Mapping:
             part: getter(part) for part in self._template[1::2] if part not in source.captures
         }
         self._not_channels = {source.time, source.quality, *self._machine_paths}
+        self._has_hex = any(channel.hex for channel in source.channels.values())
         self._plain = not (source.on_change or source.hold)
 
     def machine_of(self, captures: Captures) -> str | None:
@@ -54,6 +55,8 @@ class Mapping:
 
     def read(self, captures: Captures, machine: str | None, message: Message, out: Batch) -> None:
         document = document_of(message.payload)
+        if self._has_hex and type(document) not in (dict, list, str):
+            document = _bare(message.payload)  # hex digits that happen to spell a JSON number
         if self._each:
             document = self._each(document)
         if type(document) is not list:
@@ -164,4 +167,8 @@ def document_of(payload: bytes) -> Any:
     except Refused as refusal:
         if refusal.code != "malformed" or payload.lstrip().startswith((b"{", b"[")):
             raise
-        return payload.decode(errors="replace").strip("\0 \r\n")  # such as +21.5, 00FA or None
+        return _bare(payload)  # such as +21.5, 00FA or None
+
+
+def _bare(payload: bytes) -> str:
+    return payload.decode(errors="replace").strip("\0 \r\n")

@@ -38,6 +38,13 @@ def is_housekeeping(channel: str) -> bool:
     return _SEPARATORS.sub("", channel.lower()) in _HOUSEKEEPING
 
 
+def is_watched(channel: str, listed: list[str] | None, mapped: set[str]) -> bool:
+    """`listed` are the channels of the machine's profile, and `mapped` those that sources name."""
+    if listed is not None:
+        return channel in listed
+    return channel in mapped or not is_housekeeping(channel)
+
+
 def machine_id(text: str) -> str:
     """The id unchanged, if it can stand as the last level of a topic."""
     if _MACHINE.fullmatch(text) and text.isprintable() and text.strip(". "):

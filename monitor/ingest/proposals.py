@@ -45,6 +45,12 @@ def propose(messages: Iterable[Message]) -> list[tuple[Table | None, list[Messag
     return list(groups.values())
 
 
+def number_paths(payload: bytes) -> list[str]:
+    """Where a payload holds numbers, outside lists."""
+    leaves = _leaves(document_of(payload), ())
+    return [_path(keys) for keys, value in leaves if not isnan(number(value))]
+
+
 def as_toml(source: Table) -> str:
     lines = ["[[sources]]"]
     lines += (f"{key} = {_text(value)}" for key, value in source.items() if key != "channels")

@@ -20,6 +20,7 @@ from monitor.settings.learning import Learning
 from monitor.settings.protection import Machine, Protection
 from monitor.settings.section import Section
 from monitor.settings.sources import Source
+from monitor.settings.units import unit_named
 
 ChannelName = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True, min_length=1)]
 USUAL_UNITS = {"temperature": "°C", "vibration": "mm/s"}
@@ -34,9 +35,6 @@ class Profile(Detection, Learning, Protection):
     """The channels to watch. Unset, it is every numeric field that is not housekeeping."""
     units: dict[ChannelName, str] = Field(default_factory=dict)
     """Units to show in alarms."""
-
-    def unit(self, channel: str) -> str:
-        return self.units.get(channel, USUAL_UNITS.get(channel, ""))
 
 
 class Caps(Section):
@@ -87,6 +85,14 @@ class Settings(Section):
             if any(fnmatchcase(machine, pattern) for pattern in profile.machines):
                 return name
         return "default"
+
+    def unit(self, profile: str, channel: str) -> str:
+        """The unit to show: the profile's, a source's or the usual one."""
+        own = self.profiles[profile].units
+        mapped = (c.unit for source in self.sources if (c := source.channels.get(channel)))
+        if channel not in own and (unit := next(filter(None, mapped), None)):
+            return unit_named(unit).becomes
+        return own.get(channel, USUAL_UNITS.get(channel, ""))
 
     def protection_of(self, machine: str) -> Protection:
         """The profile's protection, with the machine's own limits laid over it."""

@@ -141,11 +141,6 @@ class Source(Section):
             return CAPTURE.split("{group}.{node}.{device}")
         return ["", "machine", ""]
 
-    @property
-    def units(self) -> dict[str, str]:
-        """What its channels are in, after conversion."""
-        return {name: unit_named(c.unit).becomes for name, c in self.channels.items() if c.unit}
-
     @field_validator("channels")
     @classmethod
     def _named(cls, channels: dict[str, Channel]) -> dict[str, Channel]:
@@ -156,6 +151,8 @@ class Source(Section):
                 raise ValueError(f"{key!r} cannot be a channel's name")
             if name in named:
                 raise ValueError(f"{key!r} is given twice; letter case does not count")
+            if name == "temperature" and unit_named(channel.unit or "C").becomes != "°C":
+                raise ValueError(f"temperature's unit is degC, degF or K, not {channel.unit!r}")
             named[name] = channel
         return named
 

@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -34,6 +35,7 @@ def convertible(name: str) -> Unit | None:
     return _UNITS.get(_plain(name))
 
 
+@lru_cache
 def unit_named(name: str) -> Unit:
     """Any other unit is only a label, unless it looks like a slip that would go unconverted."""
     if unit := convertible(name):

@@ -1,0 +1,151 @@
+"""A dry run: what the settings make of some messages, as plain data."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from math import isfinite
+from typing import Any, TypeAlias
+
+from pydantic import ValidationError
+
+from monitor.errors import Refused
+from monitor.ingest.decoder import NO_SOURCE, Decoder
+from monitor.ingest.items import BadRequest, Readings, Rejected
+from monitor.ingest.names import is_watched
+from monitor.ingest.proposals import Table, as_toml, number_paths, propose
+from monitor.message import Message
+from monitor.settings import Settings
+from monitor.settings.sources import Source
+
+Report: TypeAlias = dict[str, Any]
+MOST_KEPT = 20_000
+"""Of machines, problems, requests and unmatched topics, each."""
+MOST_SAMPLE_BYTES = 32 << 20
+
+
+class Preview:
+    def __init__(self, settings: Settings, latest_only: bool = False) -> None:
+        """With `latest_only`, a machine is shown once, with the last value of each channel."""
+        self._settings, self._latest_only = settings, latest_only
+        self._decoder = Decoder(settings)
+        self._messages = self._sample_bytes = 0
+        self._readings: dict[object, tuple[str, float, float, dict[str, float]]] = {}
+        self._others: list[Report] = []
+        self._rejected: dict[tuple[str, str], Rejected] = {}
+        self._unmatched: dict[str, Message] = {}
+
+    @property
+    def understood(self) -> bool:
+        """Whether anything came that the engine would act on."""
+        return bool(self._others) or any(r["values"] or r["bad"] for r in self._described())
+
+    def take(self, messages: Sequence[Message]) -> None:
+        self._messages += len(messages)
+        by_topic = {message.topic: message for message in messages}
+        for item in self._decoder.decode(messages):
+            if isinstance(item, Readings):
+                self._keep(item)
+            elif isinstance(item, Rejected):
+                if item.detail == NO_SOURCE:
+                    self._sample(by_topic[item.topic])
+                elif item.reason == "no_channel":
+                    item = _explained(item, by_topic[item.topic])
+                if item.detail != NO_SOURCE or not self._latest_only:
+                    self._reject(item)
+            elif isinstance(item, BadRequest):
+                self._reject(Rejected(item.code, item.machine, item.reason))
+            elif len(self._others) < MOST_KEPT:
+                self._others.append({"type": type(item).__name__.lower(), **asdict(item)})
+
+    def report(self) -> Report:
+        return {
+            "valid": True,
+            "subscriptions": self._decoder.filters,
+            "profiles": [
+                {"name": name, "features": profile.features, "learner": profile.learner}
+                | {"limits": [key for key, limit in profile.limits.items() if limit.thresholds()]}
+                for name, profile in self._settings.profiles.items()
+            ],
+            "no_limit": self._unprotected(),
+            "messages": self._messages,
+            "readings": self._described(),
+            "others": self._others,
+            "rejected": [asdict(rejected) for rejected in self._rejected.values()],
+            "unmatched": [self._proposal(*group) for group in propose(self._unmatched.values())],
+        }
+
+    def _keep(self, readings: Readings) -> None:
+        for i, ts in enumerate(readings.ts.tolist()):
+            machine = readings.machines[readings.machine[i]]
+            key = machine if self._latest_only else len(self._readings)
+            if key in self._readings or len(self._readings) < MOST_KEPT:
+                earlier = self._readings[key][-1] if key in self._readings else {}
+                room = len(earlier) <= self._settings.caps.channel_names
+                values = (earlier if room else {}) | readings.values_of(i)
+                self._readings[key] = machine, ts, float(readings.received[i]), values
+
+    def _reject(self, item: Rejected) -> None:
+        if first := self._rejected.get(key := (item.reason, item.topic)):
+            self._rejected[key] = replace(first, count=first.count + item.count)
+        elif len(self._rejected) < MOST_KEPT:
+            self._rejected[key] = item
+
+    def _sample(self, message: Message) -> None:
+        if message.topic not in self._unmatched and len(self._unmatched) < MOST_KEPT:
+            self._sample_bytes += len(message.payload)
+            payload = message.payload if self._sample_bytes <= MOST_SAMPLE_BYTES else b""
+            self._unmatched[message.topic] = message._replace(payload=payload, retain=False)
+
+    def _described(self) -> list[Report]:
+        described = []
+        for machine, ts, received, values in self._readings.values():
+            name = self._settings.profile_of(machine)
+            listed, mapped = self._settings.profiles[name].channels, self._decoder.mapped_channels
+            watched = {c: v for c, v in values.items() if is_watched(c, listed, mapped)}
+            described.append(
+                {
+                    "machine": machine,
+                    "profile": name,
+                    "ts": ts,
+                    "received": received,
+                    "values": {c: v for c, v in watched.items() if isfinite(v)},
+                    "units": {c: self._settings.unit(name, c) for c in watched},
+                    "bad": [c for c, v in watched.items() if not isfinite(v)],
+                    "ignored": [c for c in values if c not in watched],
+                }
+            )
+        return described
+
+    def _unprotected(self) -> list[str]:
+        """A machine that was heard needs a limit on a channel that it sent; others, on any."""
+        settings = self._settings
+        named = [*settings.machines, *(m for p in settings.profiles.values() for m in p.machines)]
+        heard: dict[str, set[str]] = {}
+        for reading in self._described():
+            heard.setdefault(reading["machine"], set()).update(reading["units"])
+        unprotected = []
+        for machine in dict.fromkeys([*named, *heard]):
+            protection = settings.protection_of(machine)
+            channels: Iterable[str] = heard.get(machine, protection.limits)
+            if not protection.limited(channels):
+                unprotected.append(machine)
+        return unprotected
+
+    def _proposal(self, table: Table | None, messages: list[Message]) -> Report:
+        """With what the source makes of its own samples, so that a wrong guess shows."""
+        proposal = {"topics": [m.topic for m in messages], "source": None, "readings": []}
+        try:
+            sources = [Source.model_validate(table)]
+        except ValidationError:
+            return proposal
+        trial = Preview(self._settings.model_copy(update={"sources": sources}), latest_only=True)
+        trial.take(messages)
+        return proposal | {"source": as_toml(table or {}), "readings": trial._described()}
+
+
+def _explained(item: Rejected, message: Message) -> Rejected:
+    with suppress(Refused):
+        if paths := ", ".join(number_paths(message.payload)[:10]):
+            detail = f"no channel was found; the payload has numbers at {paths}"
+            return replace(item, detail=detail)
+    return item
