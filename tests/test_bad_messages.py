@@ -11,8 +11,9 @@ import numpy as np
 
 from monitor import Engine, Message, Settings
 from monitor.ingest.decoder import Decoder
-from monitor.ingest.items import Readings, Rejected
+from monitor.ingest.items import HISTORICAL, Readings, Rejected
 from monitor.ingest.preview import Preview
+from monitor.learning import baseline
 from tests.decoding import EXAMPLES, example_messages, message, reasons, rows
 
 COUNT = int(os.environ.get("BAD_MESSAGES", "10000"))
@@ -21,7 +22,16 @@ TOKEN = re.compile(rb'"[^"]*"|[-+.\w]+')
 ODD_JSON = [
     *(b"NaN", b"-inf", b"1e999", b"1e308", b"-1e15", b"1e15", b"5e-324", b"0", b"-1", b"9" * 320),
     *(b"18446744073709551615", b"1750000000", b"null", b"true", b"[]", b"{}", b"[[1],{}]", b'""'),
-    *(b'"nan"', b'"1e400"', b'"ts"', b'"\\u0000"', b'"\\ud800"', b'"a/#"', b'"\xff"', b'"7F800000"'),
+    *(
+        b'"nan"',
+        b'"1e400"',
+        b'"ts"',
+        b'"\\u0000"',
+        b'"\\ud800"',
+        b'"a/#"',
+        b'"\xff"',
+        b'"7F800000"',
+    ),
     *(b'"0001-01-01T00:00:00+23:59"', b'"9999-12-31T23:59:60"', b'"0001-01-01"', b'"\xc4\xb0"'),
     *(b'"' + b"x" * 300 + b'"', b"[" * 900 + b"]" * 900, b'{"a":' * 2000),
 ]
@@ -90,7 +100,12 @@ def bad_messages(seed):
 def test_no_message_crashes_the_engine_or_poisons_its_state():
     engine, stream = Engine(all_sources()), bad_messages(seed=1)
     scores = []
-    engine.watch = lambda scored: scores.append(np.isfinite(scored.entries["score"]).all())
+
+    def watch(scored):
+        live = scored.entries[scored.entries["flags"] & HISTORICAL == 0]
+        scores.append(np.isfinite(live["score"]).all())
+
+    engine.watch = watch
     for _ in range(COUNT // 250):
         for out in engine.feed(batch := list(islice(stream, 250))):
             assert not set(out.topic) & set("+#\0")
@@ -101,7 +116,7 @@ def test_no_message_crashes_the_engine_or_poisons_its_state():
     assert scores and all(scores)
     assert len(engine.rejected) >= 15
     for machine in engine.fleet.machines:
-        for field in STATISTICS:
+        for field, *_ in baseline.CHANNEL_FIELDS:
             assert np.isfinite(machine.channels[field]).all(), (machine.name, field)
     for name in engine.settings.profiles:
         assert np.isfinite(list(engine.models[name].weights().values())).all()

@@ -111,7 +111,9 @@ def test_listening_proposes_sources_and_leaves_the_daemon_connected(check, broke
     sender.start()
     try:
         config = CONFIG + '[broker]\nclient_id = "the-daemon"'
-        result = check("--listen", "--seconds", "0.5", "--broker", broker.url, "--json", config=config)
+        result = check(
+            "--listen", "--seconds", "0.5", "--broker", broker.url, "--json", config=config
+        )
     finally:
         done.set()
         sender.join()

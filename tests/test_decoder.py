@@ -165,7 +165,9 @@ def test_ordinary_machine_ids_pass(machine):
     assert rows(decode(reading({"a": 1}, machine)))[0]["machine"] == machine
 
 
-@pytest.mark.parametrize("machine", ["", " ", "..", "a/b", "+", "#", "\x1b[2J", "x" * 129, "\ud800"])
+@pytest.mark.parametrize(
+    "machine", ["", " ", "..", "a/b", "+", "#", "\x1b[2J", "x" * 129, "\ud800"]
+)
 def test_odd_machine_ids_are_refused(machine):
     items = decode(reading({"a": 1}, machine), message(f"monitor/command/{machine}", {}))
     assert {type(item).__name__ for item in items} == {"Rejected"}
@@ -210,9 +212,15 @@ def test_every_spelling_of_a_label(sign, labels):
     [
         ({"Label": 1, "TS": "2027-01-15T08:00:00Z", "id": 7}, {"label": 1, "ts": T, "id": "7"}),
         ({"label": 1, "from": T * 1000, "to": T + 5}, {"label": 1, "stretch": (T, T + 5)}),
-        ({"label": 0, "reading": {"A": "2", "ts": T, "b": None}}, {"label": -1, "reading": {"a": 2}}),
+        (
+            {"label": 0, "reading": {"A": "2", "ts": T, "b": None}},
+            {"label": -1, "reading": {"a": 2}},
+        ),
         ({"retract": "x", "label": None, "by": "Ana"}, {"retract": "x", "by": "Ana"}),
-        ({"label": 0, "alarm_id": "a", "accept": True}, {"label": -1, "alarm_id": "a", "accept": True}),
+        (
+            {"label": 0, "alarm_id": "a", "accept": True},
+            {"label": -1, "alarm_id": "a", "accept": True},
+        ),
     ],
 )
 def test_feedback_targets(payload, fields):

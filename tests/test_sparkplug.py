@@ -227,7 +227,9 @@ def test_aliases_survive_a_restart_and_a_death_is_an_alarm(edge):
 
     edge.now += 86_400
     assert alarms(engine.tick(edge.now)) == []
-    assert alarms(engine.feed([edge.died(7)]) + engine.tick(edge.now + 60)) == [("sensor", "raised")]
+    assert alarms(engine.feed([edge.died(7)]) + engine.tick(edge.now + 60)) == [
+        ("sensor", "raised")
+    ]
     restarted = Engine(settings(BY_DEVICE), archive)
     restarted.feed([edge.temperature(1)])
     assert restarted.rejected == {"no_birth": 1}
@@ -241,7 +243,9 @@ def test_nodes_and_devices_are_capped(edge):
 
 
 def test_through_a_real_broker_with_rebirth(edge, start_daemon, connect):
-    start_daemon("profiles.default.limits.temperature.high_alarm = 90\n" + BY_DEVICE + "rebirth = true")
+    start_daemon(
+        "profiles.default.limits.temperature.high_alarm = 90\n" + BY_DEVICE + "rebirth = true"
+    )
     client = connect("spBv1.0/+/NCMD/#", "monitor/alarm/#")
     client.publish(*edge.temperature(61)[:2])
     wait_for(lambda: client.messages)

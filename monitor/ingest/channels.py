@@ -62,9 +62,10 @@ def bad_quality(path: str, good: list[bool | float | str]) -> Callable[[Any], bo
 
     def is_bad(record: Any) -> bool:
         quality = find(record)
-        if type(quality) in (list, dict):
+        try:
+            return quality not in accepted and _word(quality) not in accepted
+        except TypeError:  # a list or an object
             return True
-        return quality not in accepted and _word(quality) not in accepted
 
     return is_bad
 

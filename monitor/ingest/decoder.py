@@ -112,8 +112,8 @@ class Decoder:
         return route
 
     def _find_route(self, topic: str) -> Route:
-        if readers := [source.read for source in self._sparkplug if source.covers(topic)]:
-            return Route("sparkplug", readers=readers)
+        if found := [source.reader(topic) for source in self._sparkplug if source.covers(topic)]:
+            return Route("sparkplug", readers=[reader for reader in found if reader])
         kind, _, machine = topic.removeprefix(self._prefix).partition("/")
         ours = topic.startswith(self._prefix) and kind in ("reading", *_REQUESTS, *_OUTPUTS)
         if ours and kind in _REQUESTS:

@@ -1,8 +1,10 @@
 """Brings the JSON and bare values of a source to the native shape."""
 
-from functools import lru_cache
+from collections import defaultdict
+from datetime import UTC
+from functools import partial
 from math import isnan
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
 
 from monitor.errors import Refused
@@ -10,7 +12,7 @@ from monitor.ingest.batch import FLAGS, MOST_READINGS, Batch, Fields
 from monitor.ingest.channels import bad_quality, channel_reader
 from monitor.ingest.items import ON_CHANGE
 from monitor.ingest.names import TIME_KEYS, channel_name, machine_id, quoted
-from monitor.ingest.paths import getter
+from monitor.ingest.paths import Getter, getter
 from monitor.ingest.tags import LONGEST_TAG, Captures, Sample, Tags, joined
 from monitor.ingest.timestamps import epoch_seconds
 from monitor.ingest.values import BAD, number, parse
@@ -20,6 +22,17 @@ from monitor.settings.sources import Channel, Source
 
 Held: TypeAlias = dict[str, dict[str, tuple[float, float]]]
 """By machine and channel: the latest value, and the arrival time until which it holds."""
+MOST_TAGS_KEPT = 100_000
+
+
+class Meaning(NamedTuple):
+    """What a tag on a topic stands for."""
+
+    machine: str | None
+    """None if each record names it, with the help of `captures`."""
+    captures: Captures
+    channel: str
+    read: Getter
 
 
 class Mapping:
@@ -27,14 +40,13 @@ class Mapping:
 
     def __init__(self, source: Source, caps: Caps, held: Held) -> None:
         self._source, self._caps, self._held = source, caps, held
-        self._zone = ZoneInfo(source.timezone)
+        self._zone = UTC if source.timezone == "UTC" else ZoneInfo(source.timezone)
         self._each = getter(source.each) if source.each else None
         self._time = getter(source.time) if source.time else None
         self._tag = getter(source.tag) if source.tag else None
         self._value = getter(source.value)
         self._is_bad = bad_quality(source.quality, source.good) if source.quality else None
-        self._tagged = source.tagged
-        self._find_tag = lru_cache(maxsize=65_536)(Tags(source).find)
+        self._tags = Tags(source) if source.tagged else None
         self._readers = {
             name: channel_reader(source, name, channel) for name, channel in source.channels.items()
         }
@@ -46,9 +58,10 @@ class Mapping:
         self._not_channels = {source.time, source.quality, *self._machine_paths}
         self._has_hex = any(channel.hex for channel in source.channels.values())
         self._plain = not (source.on_change or source.hold)
+        self._meanings: dict[tuple[str, str], Meaning | None] = {}
 
     def machine_of(self, captures: Captures) -> str | None:
-        """The machine of a topic, if the topic alone decides it."""
+        """The machine, if these captures alone decide it."""
         if all(part in captures for part in self._template[1::2]):
             return self._machine(captures, None)
         return None
@@ -59,71 +72,91 @@ class Mapping:
             document = _bare(message.payload)  # hex digits that happen to spell a JSON number
         if self._each:
             document = self._each(document)
+        add = out.add if self._plain else partial(self._add_marked, out)
         if type(document) is not list:
-            if not self._tagged:
+            if not self._tags:
                 machine = machine or self._machine(captures, document)
-                self._add(message, machine, [self._reading(document, message.received_at)], out)
+                add(message, machine, [self._reading(document, message.received_at)])
                 return
             document = [document]
-        if len(document) > MOST_READINGS:
-            raise Refused("too_many", f"the message holds over {MOST_READINGS} records")
-        found: dict[str, list[Any]] = {}
-        for record in document:
-            try:
-                if self._tagged:
-                    self._sample(captures, machine, record, message.received_at, found)
-                else:
-                    reading = self._reading(record, message.received_at)
-                    owner = machine or self._machine(captures, record)
-                    found.setdefault(owner, []).append(reading)
-            except Refused as refusal:
-                out.refuse(message, refusal)
         if not document:
             raise Refused("no_channel", "the list of records is empty")
+        if len(document) > MOST_READINGS:
+            raise Refused("too_many", f"the message holds over {MOST_READINGS} records")
+        found: defaultdict[str, list[Any]] = defaultdict(list)
+        for record in document:
+            try:
+                if self._tags:
+                    self._sample(captures, record, message, found)
+                else:
+                    reading = self._reading(record, message.received_at)
+                    found[machine or self._machine(captures, record)].append(reading)
+            except Refused as refusal:
+                out.refuse(message, refusal)
         for owner, parts in found.items():
-            self._add(message, owner, list(joined(parts)) if self._tagged else parts, out)
+            add(message, owner, joined(parts) if self._tags else parts)
 
     def _reading(self, record: Any, received: float) -> Fields:
         reading: Fields = {}
-        if self._time:
-            reading["ts"] = self._stamp(self._time(record), received)
         if self._readers:
             for name, read in self._readers.items():
                 reading[name] = read(record)
         elif type(fields := self._value(record)) is dict:
-            bad = self._is_bad and self._is_bad(record)
-            for key, value in fields.items():
-                if key.lower() in TIME_KEYS:
-                    if not self._time:
-                        reading[key] = self._stamp(value, received)
-                elif key not in self._not_channels:
-                    reading[key] = BAD if bad and not isnan(number(value)) else value
+            reading = self._all_fields(fields, received)
+            if self._is_bad and self._is_bad(record):
+                measured = (key for key in reading if key.lower() not in TIME_KEYS)
+                reading |= {key: BAD for key in measured if not isnan(number(reading[key]))}
+        if self._time:
+            stamp = self._time(record)
+            reading["ts"] = self._zoned(stamp, received) if type(stamp) is str else stamp
+        return reading
+
+    def _all_fields(self, fields: Fields, received: float) -> Fields:
+        reading = {}
+        for key, value in fields.items():
+            if key.lower() not in TIME_KEYS:
+                if key not in self._not_channels:
+                    reading[key] = value
+            elif not self._time:
+                reading[key] = self._zoned(value, received) if type(value) is str else value
         return reading
 
     def _sample(
-        self,
-        captures: Captures,
-        machine: str | None,
-        record: Any,
-        received: float,
-        found: dict[str, list[Sample]],
+        self, captures: Captures, record: Any, message: Message, found: dict[str, list[Sample]]
     ) -> None:
-        name = self._tag(record) if self._tag else captures["channel"]
-        if type(name) not in (str, int) or len(name := str(name)) > LONGEST_TAG:
-            raise Refused("tag", f"{quoted(name)} is not a tag of up to {LONGEST_TAG} characters")
-        if tag := self._find_tag(name):
-            machine = machine or self._machine(captures | tag.captures, record)
-            value = self._readers.get(tag.channel, self._any_tag)(record)
-            stamp = self._stamp(self._time(record), received) if self._time else None
-            seconds = epoch_seconds(stamp) if stamp else received
-            sample = (received if isnan(seconds) else seconds, stamp, tag.channel, value)
-            found.setdefault(machine, []).append(sample)
+        tag = self._tag(record) if self._tag else captures["channel"]
+        try:
+            meaning = self._meanings[message.topic, tag]
+        except (KeyError, TypeError):
+            meaning = self._learn(message.topic, captures, tag)
+        if meaning:
+            machine, captures, channel, read = meaning
+            stamp, seconds = None, message.received_at
+            if self._time and (stamp := self._time(record)):
+                own = epoch_seconds(stamp, self._zone, seconds)
+                if not isnan(own):
+                    stamp = seconds = own
+            sample = (seconds, stamp, channel, read(record))
+            found[machine or self._machine(captures, record)].append(sample)
 
-    def _stamp(self, value: Any, received: float) -> Any:
-        """Only text needs the source's zone. What is unreadable stays, so that it is counted."""
-        if type(value) is str and not isnan(seconds := epoch_seconds(value, self._zone, received)):
-            return seconds
-        return value
+    def _learn(self, topic: str, captures: Captures, tag: Any) -> Meaning | None:
+        if type(tag) not in (str, int) or len(name := str(tag)) > LONGEST_TAG:
+            raise Refused("tag", f"{quoted(tag)} is not a tag of up to {LONGEST_TAG} characters")
+        meaning = None
+        if self._tags and (found := self._tags.find(name)):
+            captures = captures | found.captures
+            read = self._readers.get(found.channel, self._any_tag)
+            machine = self.machine_of(captures)
+            meaning = Meaning(machine, {} if machine else captures, found.channel, read)
+        if len(self._meanings) >= MOST_TAGS_KEPT:
+            self._meanings.clear()
+        self._meanings[topic, name] = meaning
+        return meaning
+
+    def _zoned(self, text: str, received: float) -> float | str:
+        """What is unreadable stays, so that it is counted."""
+        seconds = epoch_seconds(text, self._zone, received)
+        return text if isnan(seconds) else seconds
 
     def _machine(self, captures: Captures, record: Any) -> str:
         parts = self._template.copy()
@@ -138,12 +171,13 @@ class Mapping:
             parts[i] = str(found)
         return machine_id("".join(parts))
 
-    def _add(self, message: Message, machine: str, readings: list[Fields], out: Batch) -> None:
-        if not self._plain:
-            for reading in readings:
-                if self._source.hold:
-                    self._hold(machine, reading, message.received_at)
-                reading[FLAGS] = ON_CHANGE if self._source.on_change else 0
+    def _add_marked(
+        self, out: Batch, message: Message, machine: str, readings: list[Fields]
+    ) -> None:
+        for reading in readings:
+            if self._source.hold:
+                self._hold(machine, reading, message.received_at)
+            reading[FLAGS] = ON_CHANGE if self._source.on_change else 0
         out.add(message, machine, readings)
 
     def _hold(self, machine: str, reading: Fields, now: float) -> None:

@@ -57,7 +57,10 @@ def _lookup(keys: list[str | int]) -> Getter:
                 return None
         return found
 
-    return lookup
+    def field(found: Any) -> Any:
+        return found.get(keys[0]) if type(found) is dict else None
+
+    return field if len(keys) == 1 and type(keys[0]) is str else lookup
 
 
 def _either(first: Getter, second: Getter) -> Getter:

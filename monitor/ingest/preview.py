@@ -1,5 +1,6 @@
 """A dry run: what the settings make of some messages, as plain data."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -21,6 +22,7 @@ Report: TypeAlias = dict[str, Any]
 MOST_KEPT = 20_000
 """Of machines, problems, requests and unmatched topics, each."""
 MOST_SAMPLE_BYTES = 32 << 20
+_DIGITS = re.compile(rb"\d+")
 
 
 class Preview:
@@ -91,10 +93,15 @@ class Preview:
             self._rejected[key] = item
 
     def _sample(self, message: Message) -> None:
+        """Keep each topic's message with the most numbers, as the likeliest to be whole."""
         if message.topic not in self._unmatched and len(self._unmatched) < MOST_KEPT:
-            self._sample_bytes += len(message.payload)
-            payload = message.payload if self._sample_bytes <= MOST_SAMPLE_BYTES else b""
-            self._unmatched[message.topic] = message._replace(payload=payload, retain=False)
+            self._unmatched[message.topic] = Message(message.topic, b"")
+        if kept := self._unmatched.get(message.topic):
+            more = len(message.payload) - len(kept.payload)
+            richer = len(_DIGITS.findall(message.payload)) > len(_DIGITS.findall(kept.payload))
+            if (richer or not kept.payload) and self._sample_bytes + more <= MOST_SAMPLE_BYTES:
+                self._sample_bytes += more
+                self._unmatched[message.topic] = message._replace(retain=False)
 
     def _described(self) -> list[Report]:
         described = []

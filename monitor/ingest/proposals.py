@@ -79,7 +79,7 @@ def _source(message: Message) -> Table | None:
     if isinstance(document, dict):
         lists = (key for key in document if key.lower() in _LISTS and _records(document[key]))
         if each := next(lists, None):
-            source["each"], document = each, document[each]
+            source["each"], document = f"{each} || @", document[each]
     leaves = dict(_leaves(document[0] if _records(document) else document, ()))
     if time := _first(_TIMES, (k for k in leaves if not isnan(epoch_seconds(leaves[k])))):
         source["time"] = _path(time)
@@ -114,6 +114,8 @@ def _channels(leaves: dict[Keys, Any]) -> dict[str, Table]:
         ending = parts[-1].lower()
         if name := channel_name("_".join(parts[-1 if endings.count(ending) == 1 else -2 :])):
             channels[name] = {"path": _path(keys)}
+            if keys[0] == "Payload":  # OPC UA sends a field bare or as a data value
+                channels[name]["path"] = "{0}.Value || {0}".format(_path(keys[:2]))
             if unit and ending == "temperature":
                 channels[name]["unit_path"] = _path(unit)
     return channels

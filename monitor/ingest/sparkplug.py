@@ -5,8 +5,9 @@ changes that were sent while we were down would make them wrong. A node's own me
 as those of a device with an empty id.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf, isnan
 from typing import Any, NamedTuple
 
@@ -93,20 +94,24 @@ class Sparkplug:
     def covers(self, topic: str) -> bool:
         return bool(self._topic.fullmatch(topic))
 
-    def read(self, message: Message, out: Batch) -> None:
-        levels = message.topic.split("/")[1:]
+    def reader(self, topic: str) -> Callable[[Message, Batch], None] | None:
+        """None for the topics of commands and host states."""
+        levels = topic.split("/")[1:]
         if levels[:1] == ["STATE"] or levels[1:2] in (["NCMD"], ["DCMD"]):
-            return
+            return None
         if len(levels) < 3 or len(levels) != _LEVELS.get(levels[1]):
             raise Refused("topic", "not spBv1.0/GROUP/TYPE/NODE, with /DEVICE for a device's type")
-        group, kind, edge, *rest = map(machine_id, levels)
-        device_id, event = "".join(rest), kind[1:]
+        group, kind, edge, *device = map(machine_id, levels)
+        return partial(self._read, kind, f"{group}/{edge}", "".join(device))
+
+    def _read(self, kind: str, name: str, device_id: str, message: Message, out: Batch) -> None:
+        event = kind[1:]
         if message.retain and event != "BIRTH":
             raise Refused("retained", "the broker replayed it from its retained store")
         payload = wire.read_payload(message.payload)
         if len(payload.metrics) > MOST_READINGS:
             raise Refused("too_many", f"the message holds over {MOST_READINGS} metrics")
-        node = self._node(f"{group}/{edge}")
+        node = self._node(name)
         if kind == "NDEATH":
             session = _session(payload)
             # A broker may send the will of a lost connection after the next one's birth.
@@ -281,7 +286,7 @@ class Sparkplug:
             detail = "no birth has named the metric; restart the node, or set rebirth = true"
             out.refuse(message, Refused("no_birth", detail), unknown)
         for (past, machine), samples in found.items():
-            readings = list(joined(samples))
+            readings = joined(samples)
             for reading in readings:
                 if not past:
                     self._complete(reading, device.latest.setdefault(machine, {}))

@@ -1,6 +1,6 @@
 """Values that come one by one, each under a name: which channel each is, and how they join."""
 
-from collections.abc import Iterator
+from math import inf
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -17,6 +17,7 @@ TOGETHER = 0.5
 Captures: TypeAlias = dict[str, str]
 Sample: TypeAlias = tuple[float, Any, str, Any]
 """A time to order by, the time as the reading is to carry it, a channel and its value."""
+_time = itemgetter(0)
 
 
 class Tag(NamedTuple):
@@ -43,15 +44,15 @@ class Tags:
         return Tag(name, captures) if name and name not in TIME_KEYS else None
 
 
-def joined(samples: list[Sample]) -> Iterator[Fields]:
+def joined(samples: list[Sample]) -> list[Fields]:
     """One machine's samples as readings, in time order."""
-    samples.sort(key=itemgetter(0))
+    samples.sort(key=_time)
+    readings: list[Fields] = []
     reading: Fields = {}
-    since = 0.0
+    since = -inf
     for seconds, stamp, channel, value in samples:
-        if not reading or channel in reading or seconds - since >= TOGETHER:
-            if reading:
-                yield reading
+        if channel in reading or seconds - since >= TOGETHER:
             reading, since = {"ts": stamp}, seconds
+            readings.append(reading)
         reading[channel] = value
-    yield reading
+    return readings

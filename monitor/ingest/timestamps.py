@@ -2,7 +2,8 @@
 
 import re
 from datetime import UTC, datetime, tzinfo
-from math import isfinite, nan
+from functools import lru_cache
+from math import nan
 
 from monitor.ingest.values import number
 
@@ -14,9 +15,10 @@ LAST_SECOND = 1e11
 """An epoch number this large would be past the year 5000, so it is in a finer unit."""
 
 # Mosquitto writes local time, then "Z", then the true offset. Go and Java add the zone's name.
-_EXTRAS = re.compile(r"Z(?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$|\[[^\[]*\]$")
+_EXTRAS = re.compile(r"[Z ](?=[+-]\d)|(?<=[+-]\d{4}) [A-Z]{3,5}$|\[[^\[]*\]$")
 _UTC = re.compile(r" ?(UTC|GMT)$")
 _LONGEST = 80
+_EPOCH, _LOCAL_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 
 
 def epoch_seconds(value: object, zone: tzinfo = UTC, near: float | None = None) -> float:
@@ -29,29 +31,29 @@ def epoch_seconds(value: object, zone: tzinfo = UTC, near: float | None = None) 
     (1800000000.25, 1800000000.0)
     """
     if isinstance(value, str) and (":" in value or "T" in value or value[4:5] == "-"):
-        return _iso_seconds(value, zone, near)
+        seconds, again = _iso_seconds(value[:_LONGEST], zone)
+        return again if near is not None and near - seconds > again - near else seconds
     count = number(value)
-    if not isfinite(count):
-        return nan
     for _ in range(3):
-        if count >= LAST_SECOND:
-            count /= 1000
+        if count < LAST_SECOND:
+            break
+        count /= 1000
     return count
 
 
-def _iso_seconds(text: str, zone: tzinfo, near: float | None) -> float:
+@lru_cache(maxsize=1024)  # a plant's senders all write the same second
+def _iso_seconds(text: str, zone: tzinfo) -> tuple[float, float]:
+    """The first and the last time at which clocks showed this."""
     try:
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            text = _EXTRAS.sub("", text[:_LONGEST].strip().upper().replace("/", "-"))
+            text = _EXTRAS.sub("", text.strip().upper().replace("/", "-"))
             moment = datetime.fromisoformat(_UTC.sub("Z", text))
-        if moment.tzinfo:
-            return moment.timestamp()
-        first = datetime.combine(moment, moment.time(), zone)
-        seconds = first.timestamp()
-        if near is None or near - seconds < 1800:
-            return seconds
-        return min(seconds, first.replace(fold=1).timestamp(), key=lambda t: abs(t - near))
+        if moment.tzinfo or zone is UTC:
+            seconds = (moment - (_EPOCH if moment.tzinfo else _LOCAL_EPOCH)).total_seconds()
+            return seconds, seconds
+        first = moment.replace(tzinfo=zone)
+        return first.timestamp(), max(first.timestamp(), first.replace(fold=1).timestamp())
     except (ValueError, OverflowError):
-        return nan
+        return nan, nan

@@ -39,13 +39,13 @@ def parse(payload: bytes) -> Any:
         raise Refused("malformed", f"the payload is not JSON: {error.msg}") from None
 
 
-def number(value: object) -> float:
+def number(value: Any) -> float:
     """A finite number, which may be written as text, or else NaN. Booleans are not numbers."""
-    if isinstance(value, bool) or not isinstance(value, (float, int, str)):
+    # Python reads "2_1" as 21, but a sender means it as a name.
+    if value is True or value is False or value is None or (type(value) is str and "_" in value):
         return nan
     try:
         result = float(value)
-    except (ValueError, OverflowError):
+    except (TypeError, ValueError, OverflowError):
         return nan
-    # Python reads "2_1" as 21, but a sender means it as a name.
-    return result if isfinite(result) and not (isinstance(value, str) and "_" in value) else nan
+    return result if isfinite(result) else nan
