@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta, timezone
 from math import isnan
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import settings as examples
 from hypothesis import strategies as st
 
 from monitor.ingest.items import BadRequest, Command, Feedback, Readings
-from monitor.ingest.names import is_housekeeping
+from monitor.ingest.names import HOUSEKEEPING, is_housekeeping
 from monitor.ingest.timestamps import epoch_seconds
 from tests.decoding import NOW, decode, message, reasons, rows, values
 
@@ -265,3 +266,8 @@ def test_a_bad_request_keeps_its_id_and_names_the_cause(kind, payload, cause):
 def test_an_unreadable_request_still_gets_an_answer(payload):
     (item,) = decode(message("monitor/command/m", payload))
     assert (type(item), item.id, item.machine) == (BadRequest, None, "m")
+
+
+def test_the_manual_lists_every_housekeeping_field():
+    manual = (Path(__file__).parent.parent / "docs" / "readings.md").read_text()
+    assert [name for name in HOUSEKEEPING if f"`{name}`" not in manual] == []

@@ -17,7 +17,7 @@ from monitor.compiled import Floats, Ints, jit, jit_allocating
 from monitor.errors import Refused
 from monitor.ingest.items import Item, Readings, Rejected
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name
-from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds
+from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds, in_seconds
 from monitor.ingest.values import BAD, LARGEST, number
 from monitor.message import Message
 
@@ -40,6 +40,7 @@ _PROBLEMS = (
 )
 _NO_CHANNEL, _CLOCK, _CHANNEL_NAME, _MAGNITUDE = range(4)
 _received_at = itemgetter(2)
+_in_seconds = jit(in_seconds)
 
 
 class _Codes(dict[Any, int]):
@@ -170,9 +171,7 @@ def _arrange(
                     values[i], troubled = nan, True
                 else:
                     usable = True
-            for _ in range(3):
-                if stamp >= LAST_SECOND:
-                    stamp /= 1000
+            stamp = _in_seconds(stamp)
             # If our own clock has not been set, it says nothing about the sender's.
             latest = arrivals[g] + MOST_AHEAD if arrivals[g] >= YEAR_2000 else LAST_SECOND
             ts[row] = stamp if YEAR_2000 <= stamp <= latest else arrivals[g]

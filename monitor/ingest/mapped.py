@@ -1,8 +1,7 @@
 """Brings the JSON and bare values of a source to the native shape."""
 
-from collections import defaultdict
 from datetime import UTC
-from functools import partial
+from functools import lru_cache, partial
 from math import isnan
 from typing import Any, NamedTuple, TypeAlias
 from zoneinfo import ZoneInfo
@@ -11,7 +10,7 @@ from monitor.errors import Refused
 from monitor.ingest.batch import FLAGS, MOST_READINGS, Batch, Fields
 from monitor.ingest.channels import bad_quality, channel_reader
 from monitor.ingest.items import ON_CHANGE
-from monitor.ingest.names import TIME_KEYS, channel_name, machine_id, quoted
+from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name, machine_id, quoted
 from monitor.ingest.paths import Getter, getter
 from monitor.ingest.tags import LONGEST_TAG, Captures, Sample, Tags, joined
 from monitor.ingest.timestamps import epoch_seconds
@@ -23,6 +22,7 @@ from monitor.settings.sources import Channel, Source
 Held: TypeAlias = dict[str, dict[str, tuple[float, float]]]
 """By machine and channel: the latest value, and the arrival time until which it holds."""
 MOST_TAGS_KEPT = 100_000
+_known_id = lru_cache(maxsize=32_768)(machine_id)
 
 
 class Meaning(NamedTuple):
@@ -52,10 +52,12 @@ class Mapping:
         }
         self._any_tag = channel_reader(source, "", Channel())
         self._template = source.template
-        self._machine_paths = {
-            part: getter(part) for part in self._template[1::2] if part not in source.captures
-        }
-        self._not_channels = {source.time, source.quality, *self._machine_paths}
+        names, texts = self._template[1::2], self._template[2::2]
+        self._machine_parts = [
+            (name, None if name in source.captures else getter(name), text)
+            for name, text in zip(names, texts, strict=True)
+        ]
+        self._not_channels = {source.time, source.quality, *(set(names) - source.captures)}
         self._has_hex = any(channel.hex for channel in source.channels.values())
         self._plain = not (source.on_change or source.hold)
         self._meanings: dict[tuple[str, str], Meaning | None] = {}
@@ -83,18 +85,19 @@ class Mapping:
             raise Refused("no_channel", "the list of records is empty")
         if len(document) > MOST_READINGS:
             raise Refused("too_many", f"the message holds over {MOST_READINGS} records")
-        found: defaultdict[str, list[Any]] = defaultdict(list)
+        if self._tags:
+            for owner, samples in self._samples(captures, document, message, out).items():
+                add(message, owner, joined(samples))
+            return
+        found: dict[str, list[Fields]] = {}
         for record in document:
             try:
-                if self._tags:
-                    self._sample(captures, record, message, found)
-                else:
-                    reading = self._reading(record, message.received_at)
-                    found[machine or self._machine(captures, record)].append(reading)
+                reading = self._reading(record, message.received_at)
+                found.setdefault(machine or self._machine(captures, record), []).append(reading)
             except Refused as refusal:
                 out.refuse(message, refusal)
-        for owner, parts in found.items():
-            add(message, owner, joined(parts) if self._tags else parts)
+        for owner, readings in found.items():
+            add(message, owner, readings)
 
     def _reading(self, record: Any, received: float) -> Fields:
         reading: Fields = {}
@@ -121,23 +124,31 @@ class Mapping:
                 reading[key] = self._zoned(value, received) if type(value) is str else value
         return reading
 
-    def _sample(
-        self, captures: Captures, record: Any, message: Message, found: dict[str, list[Sample]]
-    ) -> None:
-        tag = self._tag(record) if self._tag else captures["channel"]
-        try:
-            meaning = self._meanings[message.topic, tag]
-        except (KeyError, TypeError):
-            meaning = self._learn(message.topic, captures, tag)
-        if meaning:
-            machine, captures, channel, read = meaning
-            stamp, seconds = None, message.received_at
-            if self._time and (stamp := self._time(record)):
-                own = epoch_seconds(stamp, self._zone, seconds)
-                if not isnan(own):
-                    stamp = seconds = own
-            sample = (seconds, stamp, channel, read(record))
-            found[machine or self._machine(captures, record)].append(sample)
+    def _samples(
+        self, captures: Captures, records: list[Any], message: Message, out: Batch
+    ) -> dict[str, list[Sample]]:
+        found: dict[str, list[Sample]] = {}
+        topic, _, received, _ = message
+        written, stamp, seconds = None, None, received
+        for record in records:
+            tag = self._tag(record) if self._tag else captures["channel"]
+            # Neighbours mostly share their time. Comparing nested values could overflow the stack.
+            latest = self._time(record) if self._time else None
+            if type(latest) in (list, dict) or latest != written:
+                written, seconds = latest, epoch_seconds(latest, self._zone, received)
+                stamp, seconds = (written, received) if isnan(seconds) else (seconds, seconds)
+            try:
+                learned = type(tag) is str and (topic, tag) in self._meanings
+                meaning = (
+                    self._meanings[topic, tag] if learned else self._learn(topic, captures, tag)
+                )
+                if meaning:
+                    machine, known, channel, read = meaning
+                    sample = (seconds, stamp, channel, read(record))
+                    found.setdefault(machine or self._machine(known, record), []).append(sample)
+            except Refused as refusal:
+                out.refuse(message, refusal)
+        return found
 
     def _learn(self, topic: str, captures: Captures, tag: Any) -> Meaning | None:
         if type(tag) not in (str, int) or len(name := str(tag)) > LONGEST_TAG:
@@ -159,17 +170,16 @@ class Mapping:
         return text if isnan(seconds) else seconds
 
     def _machine(self, captures: Captures, record: Any) -> str:
-        parts = self._template.copy()
-        for i in range(1, len(parts), 2):
-            name = parts[i]
-            found = captures[name] if name in captures else self._machine_paths[name](record)
+        text = self._template[0]
+        for name, find, after in self._machine_parts:
+            found = find(record) if find else captures[name]
             if type(found) is not str and type(found) is not int:
                 raise Refused(
                     "machine_id",
                     f"the source's machine is the path {name}, which finds {quoted(found)}",
                 )
-            parts[i] = str(found)
-        return machine_id("".join(parts))
+            text = f"{text}{found}{after}"
+        return _known_id(text) if len(text) <= LONGEST_NAME else machine_id(text)
 
     def _add_marked(
         self, out: Batch, message: Message, machine: str, readings: list[Fields]

@@ -31,6 +31,8 @@ REBIRTH_EVERY = 60.0
 """Seconds between requests to one node."""
 MOST_METRICS = 250_000
 """Remembered for the whole plant."""
+MOST_COMPLETED = 1000
+"""Readings of one message that are given the unchanged values too, which multiplies its size."""
 _GOOD = (None, 192)
 _AS_IT_IS = Channel()
 _LEVELS = {"NBIRTH": 3, "NDATA": 3, "NDEATH": 3, "DBIRTH": 4, "DDATA": 4, "DDEATH": 4}
@@ -280,21 +282,23 @@ class Sparkplug:
                 # In a birth, a metric's own time may be that of its last change, long ago.
                 past = metric.is_historical
                 stamp = (sent if birth and not past else 0) or metric.timestamp or sent
-                sample = (stamp / 1000, stamp or None, target.channel, value)
+                sample = (stamp / 1000, stamp / 1000 or None, target.channel, value)
                 found.setdefault((past, target.machine), []).append(sample)
         if unknown:
             detail = "no birth has named the metric; restart the node, or set rebirth = true"
             out.refuse(message, Refused("no_birth", detail), unknown)
         for (past, machine), samples in found.items():
             readings = joined(samples)
-            for reading in readings:
+            latest = device.latest.setdefault(machine, {})
+            for n, reading in enumerate(readings):
                 if not past:
-                    self._complete(reading, device.latest.setdefault(machine, {}))
+                    self._remember(reading, latest)
+                    if len(readings) - n <= MOST_COMPLETED:
+                        reading |= latest  # what was not sent has not changed
                 reading[FLAGS] = ON_CHANGE | HISTORICAL if past else ON_CHANGE
             out.add(message, machine, readings)
 
-    def _complete(self, reading: dict[str, Any], latest: dict[str, float]) -> None:
-        """Add the values that were not sent because they have not changed."""
+    def _remember(self, reading: dict[str, Any], latest: dict[str, float]) -> None:
         for channel, value in reading.items():
             if channel == "ts":
                 continue
@@ -302,7 +306,6 @@ class Sparkplug:
                 latest.pop(channel, None)
             elif channel in latest or len(latest) < self._caps.channels:
                 latest[channel] = value
-        reading |= latest
 
 
 def _walk(metrics: Any, aliases: dict[int, str], folder: str = "") -> Iterator[tuple[str, Any]]:

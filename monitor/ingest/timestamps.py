@@ -33,12 +33,14 @@ def epoch_seconds(value: object, zone: tzinfo = UTC, near: float | None = None) 
     if isinstance(value, str) and (":" in value or "T" in value or value[4:5] == "-"):
         seconds, again = _iso_seconds(value[:_LONGEST], zone)
         return again if near is not None and near - seconds > again - near else seconds
-    count = number(value)
-    for _ in range(3):
-        if count < LAST_SECOND:
-            break
-        count /= 1000
-    return count
+    return in_seconds(number(value))
+
+
+def in_seconds(count: float) -> float:
+    """An epoch time, whose size tells its unit."""
+    if count < LAST_SECOND:
+        return count
+    return count / (1e3 if count < LAST_SECOND * 1e3 else 1e6 if count < LAST_SECOND * 1e6 else 1e9)
 
 
 @lru_cache(maxsize=1024)  # a plant's senders all write the same second
