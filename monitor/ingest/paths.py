@@ -1,4 +1,4 @@
-"""JMESPath, with its common forms turned into plain lookups, which are over ten times faster."""
+"""JMESPath, with its common forms turned into plain lookups, which are far faster."""
 
 from collections.abc import Callable
 from functools import partial
@@ -57,10 +57,21 @@ def _lookup(keys: list[str | int]) -> Getter:
                 return None
         return found
 
-    def field(found: Any) -> Any:
-        return found.get(keys[0]) if type(found) is dict else None
+    # Most paths are one or two names, and a loop would double their cost.
+    first, second, *_ = *keys, None, None
 
-    return field if len(keys) == 1 and type(keys[0]) is str else lookup
+    def field(found: Any) -> Any:
+        return found.get(first) if type(found) is dict else None
+
+    def inner_field(found: Any) -> Any:
+        try:
+            return found[first][second]
+        except (KeyError, TypeError):
+            return None
+
+    if all(type(key) is str for key in keys):
+        return {1: field, 2: inner_field}.get(len(keys), lookup)
+    return lookup
 
 
 def _either(first: Getter, second: Getter) -> Getter:
