@@ -13,6 +13,7 @@ from monitor.engine import Engine
 from monitor.fleet import loop
 from monitor.message import Message
 from monitor.settings import Settings
+from monitor.transport.frames import Splitter
 
 _START = 1.8e9
 
@@ -27,6 +28,7 @@ def prepare() -> None:
 
 
 def rehearse() -> None:
+    Splitter(v5=True, max_payload=1).feed(b"\x30", _START)
     profiles = {"default": {"warmup": 20}, "plain": {"machines": ["b"], "features": "raw"}}
     settings, archive = Settings.model_validate({"profiles": profiles}), MemoryArchive()
     engine = Engine(settings, archive)

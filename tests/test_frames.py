@@ -90,7 +90,7 @@ def test_a_packet_too_large_to_hold_is_acknowledged_in_its_turn(step):
     cuts = range(0, len(stream), step)
     messages = [m for at in cuts for m in splitter.feed(stream[at : at + step], 0)]
     assert [m.payload for m in messages] == [b"a", bytes(11), b"b"]
-    assert splitter.acks == [b"\x40\x02\x00\x01", b"\x40\x02\x00\x02", b"\x40\x02\x00\x03"]
+    assert splitter.acks == b"\x40\x02\x00\x01\x40\x02\x00\x02\x40\x02\x00\x03"
 
 
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)

@@ -31,17 +31,17 @@ class BulkClient(Client):
                 raise MalformedStream
         return messages
 
-    def write(self, packets: list[bytes]) -> None:
+    def write(self, packets: bytes) -> None:
         """In one call to the socket. What does not fit is left for `loop_write`."""
         if packets:
-            self._packet_queue(0, b"".join(packets), 0, 0)
+            self._packet_queue(0, packets, 0, 0)
 
     def acknowledge(self) -> None:
-        self.write(self.splitter.acks)
+        self.write(bytes(self.splitter.acks))
         self.splitter.acks.clear()
 
     def ping(self) -> None:
-        self.write([bytes([PINGREQ, 0])])
+        self.write(bytes([PINGREQ, 0]))
 
     def packet_id(self) -> int:
         return self._mid_generate()

@@ -3,13 +3,18 @@
 What is read from a stream does not depend on where it was cut, and at most one packet is held.
 """
 
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.compiled import Ints, jit
 from monitor.message import Message
 
-PUBLISH, PUBACK = 3, 4
+PUBLISH, PUBACK, PUBREC = 3, 4, 5
 HEADER_ROOM = 2**17
 """Bytes allowed for a topic, which MQTT limits to 64 KB, and for properties."""
-_REPLIES = {2: b"\x40\x02", 4: b"\x50\x02"}
-"""PUBACK and PUBREC, by a packet's QoS bits. QoS 2 comes only from a session made by others."""
+_CUT_SHORT, _MALFORMED = -1, -2
 
 
 class MalformedStream(ConnectionError):
@@ -23,7 +28,7 @@ class Splitter:
     """
 
     def __init__(self, *, v5: bool, max_payload: int) -> None:
-        self.acks: list[bytes] = []
+        self.acks = bytearray()
         """The packets that will acknowledge the messages returned so far."""
         self.confirmations: dict[int, int] = {}
         """The broker's reason code for each packet id that it has answered."""
@@ -43,59 +48,37 @@ class Splitter:
             if len(self._held) < self._needed:
                 return []
             data = bytes(self._held)
-        messages: list[Message] = []
-        try:
-            used = self._split(data, now, messages)
-        except (IndexError, KeyError):
-            raise MalformedStream from None
-        self._held = bytearray(data[used:])
-        self._to_skip += max(0, used - len(data))
-        return messages
+        return self._split(data, now) if data else []
 
-    def _split(self, data: bytes, now: float, messages: list[Message]) -> int:
-        """Returns where the next packet starts. This runs for every message, so it is inlined."""
-        size, v5, acks, new = len(data), self._v5, self.acks, tuple.__new__
+    def _split(self, data: bytes, now: float) -> list[Message]:
+        most = len(data) // 2 + 1  # no packet is under two bytes
+        spans, others = np.empty((5, most), np.int32), np.empty((most, 3), np.int32)
+        acks = np.empty(len(data), np.uint8)
         largest = self._max_payload + HEADER_ROOM
-        start = self._needed = 0
-        while start + 1 < size:
-            first, length, at = data[start], data[start + 1], start + 2
-            if length > 127:
-                length, at = _varint(data, start + 1)
-                if length < 0:
-                    break
-            end = at + length
-            if first >> 4 != PUBLISH:
-                if length > largest:
-                    raise MalformedStream
-                if end > size:
-                    self._needed = end - start
-                    break
-                if first >> 4 == PUBACK:
-                    code = data[at + 2] if length > 2 else 0
-                    self.confirmations[int.from_bytes(data[at:end][:2])] = code
-                else:
-                    self.others += data[start:end]
-                start = end
-                continue
-            if end > size and (length <= largest or at + HEADER_ROOM > size):
-                self._needed = (end if length <= largest else at + HEADER_ROOM) - start
-                break
-            body = at + 2 + (data[at] << 8) + data[at + 1]
-            topic = data[at + 2 : body].decode("utf-8", "replace")
-            if first & 6:
-                acks.append(_REPLIES[first & 6] + data[body : body + 2])
-                body += 2
-            if length > largest:
-                payload = bytes(self._max_payload + 1)
+        used, self._needed, published, other, acked = _scan(
+            data, self._v5, largest, spans, others, acks
+        )
+        if used == _MALFORMED:
+            raise MalformedStream
+        self._held, self._to_skip = bytearray(data[used:]), max(0, used - len(data))
+        self.acks += acks.data[:acked]
+        for start, body, end in others[:other].tolist():
+            if data[start] >> 4 == PUBACK and end >= body + 2:
+                code = data[body + 2] if end > body + 2 else 0
+                self.confirmations[int.from_bytes(data[body : body + 2])] = code
             else:
-                if v5:
-                    body = sum(_varint(data, body)) if data[body] else body + 1
-                if not at < body <= end:
-                    raise MalformedStream
-                payload = data[body:end]
-            messages.append(new(Message, (topic, payload, now, first & 1 == 1)))
-            start = end
-        return start
+                self.others += data[start:end]
+        names, name_ends, bodies, ends, retained = spans[:, :published].tolist()
+        topics = [
+            data[a:b].decode("utf-8", "replace") for a, b in zip(names, name_ends, strict=True)
+        ]
+        payloads = [
+            data[a:b] if a else bytes(self._max_payload + 1)
+            for a, b in zip(bodies, ends, strict=True)
+        ]
+        # Message's own constructor is Python code, and would cost as much as all the rest.
+        fields = zip(topics, payloads, repeat(now), map(bool, retained))
+        return list(map(tuple.__new__, repeat(Message), fields))
 
 
 def publication(message: Message, packet_id: int, *, v5: bool) -> bytes:
@@ -111,13 +94,59 @@ def publication(message: Message, packet_id: int, *, v5: bool) -> bytes:
     return bytes([*head, length]) + body
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """MQTT's variable-length integer and where it ends, or (-1, 0) if it is cut short."""
+@jit
+def _scan(
+    data: bytes, v5: bool, largest: int, spans: Ints, others: Ints, acks: NDArray[np.uint8]
+) -> tuple[int, int, int, int, int]:
+    """Find the packets. Nothing here checks an index for us, so each is checked before use.
+
+    A column of `spans` is where a topic starts and ends, where its payload does (from 0 if it is
+    skipped), and the retain flag. A row of `others` is a packet's start, body and end. Returns
+    where the next packet starts, the bytes that it needs, and how much of each array was filled.
+    """
+    start = needed = published = other = acked = 0
+    while start < len(data):
+        kind, qos = data[start] >> 4, data[start] >> 1 & 3
+        length, at = _varint(data, start + 1, len(data))
+        if length == _CUT_SHORT:
+            break
+        if length == _MALFORMED or (qos == 3 if kind == PUBLISH else length > largest):
+            return _MALFORMED, 0, 0, 0, 0
+        end = at + length
+        held = end if length <= largest else at + HEADER_ROOM
+        if held > len(data):
+            needed = held - start
+            break
+        if kind != PUBLISH:
+            others[other, 0], others[other, 1], others[other, 2] = start, at, end
+            start, other = end, other + 1
+            continue
+        topic_end = at + 2 + (data[at] * 256 + data[at + 1] if length >= 2 else 0)
+        body = topic_end + (2 if qos else 0)
+        if v5 and length <= largest:
+            properties, body = _varint(data, body, end)
+            body = body + properties if properties >= 0 else end + 1
+        if body > end:
+            return _MALFORMED, 0, 0, 0, 0
+        if qos:  # QoS 2 comes only on a session that another program made
+            acks[acked], acks[acked + 1] = (PUBACK if qos == 1 else PUBREC) << 4, 2
+            acks[acked + 2], acks[acked + 3] = data[topic_end], data[topic_end + 1]
+            acked += 4
+        spans[0, published], spans[1, published] = at + 2, topic_end
+        spans[2, published], spans[3, published] = body if length <= largest else 0, end
+        spans[4, published] = data[start] & 1
+        start, published = end, published + 1
+    return start, needed, published, other, acked
+
+
+@jit
+def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
+    """MQTT's variable-length integer, and where it ends."""
     value = 0
-    for index, byte in enumerate(data[at : at + 4]):
-        value |= (byte & 127) << 7 * index
-        if byte < 128:
+    for index in range(4):
+        if at + index >= end:
+            return _CUT_SHORT, 0
+        value += (data[at + index] & 127) * (1 << 7 * index)
+        if data[at + index] < 128:
             return value, at + index + 1
-    if at + 4 <= len(data):
-        raise MalformedStream
-    return -1, 0
+    return _MALFORMED, 0

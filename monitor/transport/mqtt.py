@@ -254,7 +254,7 @@ class MqttTransport:
             else:
                 self._in_flight[packet_id] = key, message
                 packets.append(packet)
-        connection.client.write(packets)
+        connection.client.write(b"".join(packets))
 
     def _confirm(self, confirmations: dict[int, int]) -> None:
         for packet_id, code in confirmations.items():
