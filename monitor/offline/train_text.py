@@ -17,9 +17,8 @@ def _paragraphs(report: Document) -> Iterator[str]:
     for part, title in (("train", "Training"), ("test", "Test")):
         if f"{part}_rows" in report:
             yield _measures(report, part, title)
-    if predictions := report.get("predictions"):
-        rows = ((p | {"alarm": "yes" if p["alarm"] else "no"}).values() for p in predictions)
-        yield "Predictions\n" + _columns([predictions[0].keys(), *rows])
+    if "predictions" in report:
+        yield _predictions(report)
 
 
 def _outcome(report: Document) -> str:
@@ -61,6 +60,12 @@ def _measures(report: Document, part: str, title: str) -> str:
         ["labelled alarm", counts["miss"], counts["true_alarm"]],
     ]
     return f"{heading}\n{_columns(matrix)}"
+
+
+def _predictions(report: Document) -> str:
+    results = [key for key in report["predictions"][0] if key != "values"]
+    rows = ([*p["values"], *(p[key] for key in results)] for p in report["predictions"])
+    return "Predictions\n" + _columns([[*report["weights"], *results], *rows])
 
 
 def _trace(report: Document) -> str:

@@ -126,8 +126,8 @@ class Training:
     def predict(self, x: Floats) -> list[Document]:
         scores = self.scores(x)
         predictions: list[Document] = [
-            {"row": row, "score": s, "alarm": int(s > 0)}
-            for row, s in enumerate(scores.tolist(), 1)
+            {"values": values, "score": s, "alarm": int(s > 0)}
+            for values, s in zip(x.tolist(), scores.tolist(), strict=True)
         ]
         if self.recipe.learner == "logistic":
             for prediction, chance in zip(predictions, _chances(scores).tolist(), strict=True):

@@ -15,7 +15,7 @@ MAX_RATE = 1000.0
 
 _RIVER_MODULES = (
     "linear_model", "tree", "forest", "naive_bayes", "neighbors", "ensemble", "facto", "dummy",
-    "multiclass", "drift",
+    "multiclass", "drift", "active", "imblearn", "model_selection", "misc",
 )  # fmt: skip
 
 
