@@ -61,9 +61,10 @@ def _thinned(
 
 
 def _baselines(state: State) -> dict[str, tuple[float, float]]:
+    """Of the channels that have one."""
     m = state.machine[0]
-    pairs = zip(*baseline_of(m, state.channels), strict=True)
-    return {} if m["warming"] else dict(zip(state.names, pairs, strict=True))
+    pairs = zip(state.names, zip(*baseline_of(m, state.channels), strict=True), strict=True)
+    return {} if m["warming"] else {name: pair for name, pair in pairs if any(pair)}
 
 
 def _points(

@@ -8,11 +8,13 @@ from itertools import chain
 from math import inf, isfinite
 from typing import Any
 
+import numpy as np
+
 from monitor.compiled import Row, Rows
 from monitor.engine import Engine
 from monitor.learning.explain import baseline_of
 from monitor.settings import Profile
-from monitor.settings.protection import THRESHOLDS
+from monitor.settings.protection import THRESHOLDS, Machine
 from monitor.teaching import known_machine
 from monitor.web.questions.alarms import Document, described, urgency
 
@@ -20,6 +22,7 @@ TROUBLE = ("alarm", "silent", "warning", "out_of_service")
 """The worst comes first."""
 STATES = (*TROUBLE, "learning", "stopped", "normal")
 _RANK = {state: chr(ord("0") + rank) for rank, state in enumerate(TROUBLE)}
+_UNLISTED = Machine()
 
 
 def listing(
@@ -30,30 +33,13 @@ def listing(
     limit: int | None = None,
 ) -> Callable[[], list[Document]]:
     """The worst first. Each word of `search` must be in the id, name, area or profile."""
-    conditions, machines = list(engine.conditions.values()), engine.fleet.by_name.copy()
-    readings, received = (engine.fleet.records[field].copy() for field in ("readings", "received"))
-    counts, listed = engine.teacher.counts.copy(), engine.settings.machines
-    words = search.casefold().split()
-
-    def named(machine: str) -> dict[str, str]:
-        entry = listed.get(machine)
-        return {"name": entry.name if entry else "", "area": entry.area if entry else ""}
+    conditions, row = list(engine.conditions.values()), _rows(engine)
+    words, listed = search.casefold().split(), engine.settings.machines
 
     def matches(condition: Document) -> bool:
-        name = condition["machine"]
-        text = " ".join((name, condition["profile"], *named(name).values())).casefold()
+        entry = listed.get(name := condition["machine"], _UNLISTED)
+        text = f"{name} {entry.name} {entry.area} {condition['profile']}".casefold()
         return all(word in text for word in words)
-
-    def row(condition: Document) -> Document:
-        name = condition["machine"]
-        index = machines[name].index
-        return {
-            **condition,
-            **named(name),
-            "readings": readings.item(index),
-            "labels": counts[name],
-            "heard": received.item(index) or None,
-        }
 
     def later() -> list[Document]:
         found = [
@@ -66,6 +52,27 @@ def listing(
         return [row(condition) for condition in sorted(found, key=_worst_first)[:limit]]
 
     return later
+
+
+def _rows(engine: Engine) -> Callable[[Document], Document]:
+    """A function that adds names and counts, as they are now, to a machine's condition."""
+    machines, listed = engine.fleet.by_name.copy(), engine.settings.machines
+    readings, received = (engine.fleet.records[field].copy() for field in ("readings", "received"))
+    counts = engine.teacher.counts.copy()
+
+    def row(condition: Document) -> Document:
+        name = condition["machine"]
+        index, entry = machines[name].index, listed.get(name, _UNLISTED)
+        return {
+            **condition,
+            "name": entry.name,
+            "area": entry.area,
+            "readings": readings.item(index),
+            "labels": counts[name],
+            "heard": received.item(index) or None,
+        }
+
+    return row
 
 
 def merge_listings(
@@ -114,10 +121,15 @@ def merge_details(answers: list[dict[str, Document]], **_: Any) -> dict[str, Doc
     return {name: found for answer in answers for name, found in answer.items()}
 
 
-def one(engine: Engine, machine: str) -> Callable[[], Document]:
-    known_machine(engine.fleet, machine)
-    rows, detailed = listing(engine, search=machine), details(engine, [machine])
-    return lambda: next(row for row in rows() if row["machine"] == machine) | detailed()[machine]
+def one(engine: Engine, machine: str) -> Document:
+    found = known_machine(engine.fleet, machine)
+    latest = engine.fleet.blocks(found, -inf, inf, 1, float(found.record["received"]), spread=False)
+    gaps = np.diff(np.unique([ts for block in latest for ts in block.marks["ts"].tolist()]))
+    return {
+        **_rows(engine)(engine.state(found)),
+        **details(engine, [machine])()[machine],
+        "interval": float(np.median(gaps)) if len(gaps) else None,
+    }
 
 
 def labels(
