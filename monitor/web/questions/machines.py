@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from math import inf, isfinite
 from typing import Any
@@ -13,7 +13,6 @@ import numpy as np
 from monitor.compiled import Row, Rows
 from monitor.engine import Engine
 from monitor.learning.explain import baseline_of
-from monitor.settings import Profile
 from monitor.settings.protection import THRESHOLDS, Machine
 from monitor.teaching import known_machine
 from monitor.web.questions.alarms import Document, described, urgency
@@ -93,7 +92,7 @@ def _in_counting_order(name: str) -> str:
 
 def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Document]]:
     """By machine, for those that this engine has: channels, score and open alarms."""
-    fleet, board, profiles = engine.fleet, engine.board, engine.settings.profiles
+    fleet, board, unit = engine.fleet, engine.board, engine.settings.unit
     copies = [
         (
             machine,
@@ -109,7 +108,7 @@ def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Docum
         machine.name: {
             "ts": float(m["ts"]) or None,
             "score": None if _unheard(m) else _finite(m["score"]),
-            "channels": _channels(m, channels, names, profiles[machine.profile]),
+            "channels": _channels(m, channels, names, partial(unit, machine.profile)),
             "open_alarms": sorted(alarms, key=urgency),
             "service": service and asdict(service),
         }
@@ -142,7 +141,9 @@ def labels(
     ]
 
 
-def _channels(m: Row, channels: Rows, names: list[str], profile: Profile) -> list[Document]:
+def _channels(
+    m: Row, channels: Rows, names: list[str], unit: Callable[[str], str]
+) -> list[Document]:
     """A sensor that is dead or in doubt has no value, so that it cannot look healthy."""
     centres, spreads = baseline_of(m, channels)
     found = []
@@ -152,7 +153,7 @@ def _channels(m: Row, channels: Rows, names: list[str], profile: Profile) -> lis
         found.append(
             {
                 "channel": name,
-                "unit": profile.unit(name),
+                "unit": unit(name),
                 "working": working,
                 "value": _finite(c["good_value"]) if working and c["good_known"] else None,
                 "baseline": None if m["warming"] else _finite(centre),
