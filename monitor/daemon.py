@@ -80,6 +80,12 @@ class Daemon(Jobs):
 
     # The loop
 
+    def subscribe(self) -> None:
+        # A leftover filter that overlaps a new one would bring each message twice.
+        for used in self.keeper.filters_ever_used():
+            self.transport.subscribe([used])  # the next call drops it, unless it is wanted
+        self.transport.subscribe(self.keeper.engine.decoder.filters)
+
     def run(self) -> None:
         """Until `stop`."""
         self._publish(self.keeper.owed())
@@ -151,5 +157,5 @@ class Daemon(Jobs):
 
     def _reconfigure(self, settings: Settings) -> None:
         self.keeper.reconfigure(settings)
-        self.transport.subscribe(self.keeper.engine.decoder.filters)
+        self.subscribe()
         self._connected = None

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+import orjson
 import structlog
 
 from monitor.archive import Record
@@ -43,6 +44,15 @@ class Keeper:
         """What the broker has not confirmed, oldest first."""
         records = reversed(list(self.store.find("outbox")))
         return [(record.key, Message(record.owner, record.body)) for record in records]
+
+    def filters_ever_used(self) -> list[str]:
+        """Records the present ones. The broker's session may still hold any of them."""
+        stored = self.store.get("meta", "filters")
+        used = sorted(
+            {*self.engine.decoder.filters, *(orjson.loads(stored.body) if stored else ())}
+        )
+        self.store.put("meta", Record("filters", orjson.dumps(used)))
+        return used
 
     def confirm(self, keys: list[str]) -> None:
         for key in filter(None, keys):

@@ -194,7 +194,9 @@ class Daemon(Process):
 
     def metric(self, name, **labels):
         """The sum of the samples that have this name and these labels."""
-        lines = [line for line in self.request("/metrics")[1].split("\n") if line.startswith(name)]
+        status, page = self.request("/metrics")
+        assert status == 200, self.log[-2000:]
+        lines = [line for line in page.split("\n") if line.startswith(name)]
         return sum(
             sample.value
             for family in text_string_to_metric_families("\n".join(lines))

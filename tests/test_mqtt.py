@@ -239,3 +239,14 @@ def test_falls_back_for_a_broker_that_does_not_answer_mqtt_5(link):
     transport.publish("key", Message("in/a", b"live", retain=True))
     [message] = run(transport, len)
     assert (transport.window, message.payload, message.retain) == (20, b"live", False)
+
+
+def test_a_topic_from_earlier_settings_does_not_double_readings(start_daemon, client):
+    source = '[[sources]]\ntopic = "tele/%s"\nmachine = "id"\nchannels.flow = "flow"\n'
+    daemon = start_daemon(source % "one")
+    daemon.config.write_text(source % "+")
+    daemon.restart()
+    client.publish("tele/one", {"id": "pump", "flow": 1})
+    client.publish("monitor/feedback/pump", {"retract": "nothing"})
+    client.wait("monitor/receipt/pump")
+    assert daemon.get("/api/machines")[0]["readings"] == 1

@@ -20,7 +20,6 @@ from monitor.message import Message
 from monitor.settings import Settings
 from monitor.settings.patterns import topic_filter, topic_pattern
 from monitor.transport import credentials
-from monitor.transport.mqtt import MqttTransport
 
 CONNECT_SECONDS = 5
 MOST_LINES = 20
@@ -79,6 +78,8 @@ def check(
 
 
 def _listen(settings: Settings, topic: str, seconds: float) -> Iterator[list[Message]]:
+    from monitor.transport.mqtt import MqttTransport  # loads numba
+
     try:
         topic_pattern(topic)
     except ValueError as error:

@@ -53,8 +53,8 @@ def _serve(settings: Settings, read: Callable[[], Settings], access: Access) -> 
             keeper = Keeper(settings, store)
         except sqlite3.DatabaseError as error:
             raise unusable(store.path, f"is damaged ({error})") from None
-        transport.subscribe(keeper.engine.decoder.filters)
         daemon = Daemon(keeper, transport)
+        daemon.subscribe()
         machines = len(keeper.engine.fleet.machines)
         structlog.get_logger().info("started", state=str(settings.state), machines=machines)
         backend = LocalBackend(daemon, store, settings.prefix)

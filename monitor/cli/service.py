@@ -10,7 +10,7 @@ from starlette.types import ASGIApp
 from monitor.cli.logs import start_logging
 from monitor.jobs import Jobs
 from monitor.settings import Settings
-from monitor.transport.mqtt import MqttTransport
+from monitor.transport import Transport
 from monitor.web.access import Access
 from monitor.web.server import listen, serving
 from monitor.web.token import read_token
@@ -24,7 +24,9 @@ def begin(settings: Settings) -> Access:
     return Access(settings.http, read_token(settings))
 
 
-def mqtt_session(settings: Settings, identity: str) -> MqttTransport:
+def mqtt_session(settings: Settings, identity: str) -> Transport:
+    from monitor.transport.mqtt import MqttTransport  # loads numba
+
     return MqttTransport(
         settings.broker,
         f"monitor-{identity}",
