@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench constraints clean
+.PHONY: demo test lint bench dashboards constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/monitor demo $(ARGS)
@@ -17,6 +17,9 @@ lint: .venv/has-dev
 
 bench: .venv/has-dev
 	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+dashboards: .venv/has-dev
+	$(BIN)/python config/grafana/generate.py
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:

@@ -29,12 +29,15 @@ broker.protocol = "3.1.1"
 machines = ["pump-*"]
 warmup = {WARMUP}
 units.current = "A"
+limits.vibration.iso = "10816-7-category2-small"
+limits.temperature.high_alarm = 95
 """ + "".join(
     f"""
 [profiles.{name}]
 machines = ["{name}"]
 features = "standard"
 learner = "classic"
+challengers = ["averaged"]
 warmup = 0
 """
     for name in LESSONS
