@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from queue import SimpleQueue
 from threading import Event, Semaphore
 from typing import Any, BinaryIO, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 import orjson
 from paho.mqtt.client import Client, MQTTMessage
@@ -56,13 +56,11 @@ class Publisher:
         self._client = client = Client(
             CallbackAPIVersion.VERSION2, transport="websockets" if websockets else "tcp"
         )
-        client.ws_set_options(parts.path or "/mqtt")
+        client.ws_set_options((parts.path or "/mqtt") + (parts.query and f"?{parts.query}"))
         client.max_inflight_messages = WINDOW
         client.reconnect_delay_set(1, 4)
         if login:
             client.username_pw_set(*login)
-        elif parts.username:
-            client.username_pw_set(unquote(parts.username), unquote(parts.password or ""))
         if parts.scheme in ("mqtts", "wss"):
             client.tls_set_context(tls)
         client.on_connect = self._on_connect

@@ -1,4 +1,5 @@
 import json
+import time
 from statistics import fmean, pstdev
 
 import pytest
@@ -119,3 +120,17 @@ def test_the_operator_is_sometimes_wrong():
 def test_mistakes_are_named(arguments, cause):
     result = simulate(*arguments.split(), "--out", "-")
     assert result.exit_code != 0 and cause in result.stderr
+
+
+def test_publishing_fast_ends_in_the_present(broker, connect):
+    client = connect("monitor/reading/#")
+    result = simulate("plant", "--broker", broker.url, "--duration", "2m", "--speed", "1000")
+    times = [reading["ts"] for reading in client.wait("monitor/reading/#", count=360)]
+    assert result.exit_code == 0 and max(times) - min(times) == pytest.approx(119)
+    assert time.time() - 60 < max(times) <= time.time()
+
+
+def test_a_refused_login_is_named_without_its_password(start_broker):
+    broker = start_broker("allow_anonymous false")
+    result = simulate("xor", "--broker", broker.url.replace("//", "//ann:hunter2@"))
+    assert result.exit_code == 1 and "login" in result.stderr and "hunter2" not in result.output

@@ -60,6 +60,7 @@ SAVED = {
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "units row": CLEAN.replace("speed\n", "speed\n,°C,rpm\n"),
     "units in cells": CLEAN.replace("61.5", "61.5 °C").replace("-2.25", "-2.25 °C"),
+    "unnamed epoch": CLEAN.replace("time", "at").replace(A, "1710504000").replace(B, "1710504060"),
     "empty rows": CLEAN.replace("\n", "\n\n,,\n"),
     "footer": CLEAN + "Total,59.25,2959.5\nExported 2024-03-16\n",
     "trailing commas": CLEAN.replace("0\n", "0,\n"),
@@ -143,6 +144,12 @@ def test_late_rows_settle_dates_and_reveal_sensors(table, small_blocks):
             {"encoding": "cp1252"},
             5,
         ),
+        (
+            "time,rig,x\n5,a,2\n5,b,3\n6,a,2\n6,b,3\n",
+            "--machine-column",
+            {"machine_column": "rig"},
+            5,
+        ),
         ("5,2.5\n7,2.5\n", "--header-row 0", {"header_row": 0, "time": "c1"}, 5),
     ],
 )
@@ -181,11 +188,13 @@ def test_what_is_left_out_is_said(table):
     ]
 
 
-@pytest.mark.parametrize("words", ["0 1", "-1 +1", "0.0 1.0", "FALSE True", "normal Alarm"])
+@pytest.mark.parametrize(
+    "words", ["0 1", "-1 +1", "0.0 1.0", "FALSE True", "normal Alarm", "no yes"]
+)
 def test_examples_keep_binary_features_and_read_labels(table, words):
     no, yes = words.split()
-    read = table(f"a,b,y\n0,0,{no}\n0,1,\n1,1,{yes}\n", examples=True, label="Y")
-    assert (read.channels, read.read().label.tolist()) == (["a", "b"], [-1, 0, 1])
+    read = table(f"Clues\nt,a,v\nno,0,{no}\nno,1,\nyes,1,{yes}\n", examples=True, label="V")
+    assert (read.channels, read.read().label.tolist()) == (["t", "a"], [-1, 0, 1])
 
 
 @quick

@@ -13,6 +13,8 @@ import click
 from monitor.cli.config import config_option, load_settings
 from monitor.cli.times import duration, moment
 from monitor.errors import UserError
+from monitor.settings.broker import Broker
+from monitor.transport import credentials
 from simulator import Drifting, Noisy, Plant, Scenario, Separable, Xor
 from simulator.boundaries import WIDEST_MARGIN
 from simulator.publish import Publisher, record
@@ -91,7 +93,7 @@ def simulate(name: str, broker: str | None, out: str | None, as_json: bool, **op
         with click.open_file(out, "wb") as file:
             sent = record(scenario.run(steps), file)  # type: ignore[arg-type]
     else:
-        with Publisher(scenario, settings.broker.url) as publisher, suppress(KeyboardInterrupt):
+        with _publisher(scenario, settings.broker) as publisher, suppress(KeyboardInterrupt):
             click.echo(f"Publishing {name}. Ctrl-C stops it.", err=True)
             publisher.play(steps, speed)
         sent = publisher.sent
@@ -102,6 +104,12 @@ def simulate(name: str, broker: str | None, out: str | None, as_json: bool, **op
     text = f"{'Wrote' if out else 'Published'} {readings:,} readings in {sent:,} messages"
     text += f", with {len(faults)} faults." if faults else "."
     click.echo(json.dumps(summary) if as_json else text, err=out == "-")
+
+
+def _publisher(scenario: Scenario, broker: Broker) -> Publisher:
+    login = (broker.username, credentials.password(broker)) if broker.username else None
+    url = f"{broker.address}{broker.address.path}"
+    return Publisher(scenario, url, login, credentials.tls_context(broker))
 
 
 def _steps(count: int | None, span: float | None, rate: float) -> int | None:

@@ -29,7 +29,7 @@ LABEL = re.compile(
     r"|ground ?truth|rul)s?( (type|code|class|flag|id|score))?|target|score"
 )
 ROW_NUMBER = _names(
-    r"|unnamed \d+|index( level \d)?|idx|(row|line|record)( number| no| id)?|no|nr|id"
+    r"|unnamed \d+|index( level \d)?|idx|(row|line|record|sample)( number| no| id)?|no|nr|id"
 )
 
 

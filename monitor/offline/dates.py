@@ -61,7 +61,7 @@ class Dates:
         options = [found for day in distinct(_parts(cells)["day"])[0] if (found := _days(day))]
         for found in options:
             if len(found) == 1:
-                self._orders = list(found)
+                self._orders = [order for order in found if order != "plain"]
                 return True
         return False
 
@@ -81,7 +81,7 @@ class Dates:
             if re.search(r"\d", text or ""):
                 raise BadCell(
                     index,
-                    f"{quoted(text)} is not a date and time like the others; correct it, "
+                    f"{quoted(text)} is not a date and time that fits; correct it, "
                     "or pass --time COLUMN, --dates ORDER or --interval SECONDS",
                 )
         return seconds

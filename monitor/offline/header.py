@@ -12,7 +12,9 @@ DELIMITERS = "\t;|, "
 """In order of trust: commas and spaces also occur inside numbers and dates."""
 
 _VALUE = re.compile(
-    r"[-+−(]?[.,]?\d.*|\w{3,9},? \d.*\d:\d\d.*|true|false|n/?a|nan|null|none|bad|#.*[!a]|-+", re.I
+    r"[-+−(]?[.,]?\d.*|\w{3,9},? \d.*\d:\d\d.*"
+    r"|true|false|yes|no|on|off|n/?a|nan|null|none|bad|#.*[!a]|-+",
+    re.I,
 )
 _BRACKETED = re.compile(r"(.*?)\s*[(\[]([^()\[\]]{1,20})[)\]]")
 _UNIT = re.compile(
@@ -51,7 +53,7 @@ def find_header(lines: Sequence[str], delimiter: str | None, row: int | None) ->
     if at + 1 >= len(rows):
         raise UserError(f"there are no rows below row {at + 1}")
     names, below = rows[at], rows[at + 1]
-    if _are_units(below):
+    if _are_units(below, names):
         units = [unit.strip("()[]") for unit in below] + [""] * len(names)
         names = [f"{n} [{u}]" if n and u else n for n, u in zip(names, units, strict=False)]
         at += 1
@@ -101,13 +103,14 @@ def _header_index(rows: list[list[str]]) -> int:
         raise UserError(
             "the columns have no names; add a header, or pass --header-row 0 to call them c1, c2..."
         )
-    above = [i for i in above if i - 1 not in above or not _are_units(rows[i])]
+    above = [i for i in above if i - 1 not in above or not _are_units(rows[i], rows[i - 1])]
     return max(above, key=lambda i: (sum(map(bool, rows[i])) - len(shapes[i]), i))
 
 
-def _are_units(row: list[str]) -> bool:
+def _are_units(row: list[str], names: list[str]) -> bool:
     """The first cell is passed over: it may be a date pattern, or the word "unit"."""
     cells = [cell for cell in row[1:] if cell]
-    if any(_VALUE.fullmatch(cell) and cell != "-" for cell in row):
+    named = sum(map(bool, names[1:])) >= len(cells)
+    if not named or any(_VALUE.fullmatch(cell) and cell != "-" for cell in row):
         return False
     return 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in cells) > len(cells)

@@ -21,7 +21,7 @@ _DECIMAL = re.compile(_PLAIN.replace("M", "[.,]"))
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _WITH_UNIT = re.compile(r"[-+(]?[\d.,]+\)? ?((?:[^\W\d_]|[°%])[^\s\d]{0,8}\d?)")
 _NEGATIVE = re.compile(r"\((.*)\)|(.*\d)-")
-_TRUTH = {"true": 1.0, "false": 0.0}
+_TRUTH = {"true": 1.0, "yes": 1.0, "on": 1.0, "false": 0.0, "no": 0.0, "off": 0.0}
 _LONGEST = 64
 
 

@@ -5,8 +5,8 @@ import gzip
 import io
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -20,12 +20,14 @@ from monitor.errors import UserError
 from monitor.offline.dialect import Dialect
 from monitor.offline.header import Heading, find_header, headings
 
-BLOCK = 1 << 21
+BLOCK = 1 << 20
 """Characters read at a time, and so the longest line."""
 HEAD = 200
 """Lines in which the header must lie."""
 MOST_COLUMNS = 4096
 
+Opened: TypeAlias = tuple[IO[str], Callable[[], float]]
+"""A file's text, and a function that gives the share of it that has been read."""
 Cells: TypeAlias = Any
 """One column of a block, as an Arrow array: text, or Parquet's own type."""
 
@@ -69,11 +71,14 @@ def open_sheet(path: Path, dialect: Dialect) -> "Text | Parquet":
 
 
 @contextmanager
-def open_bytes(path: Path) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """The content, unpacked if need be, and the file itself, whose position shows progress."""
+def open_text(path: Path, encoding: str | None = None, errors: str = "strict") -> Iterator[Opened]:
+    size = path.stat().st_size
     with path.open("rb") as raw:
         content: Any = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
-        yield content, raw
+        encoding = encoding or json.detect_encoding(content.read(4))  # by its byte-order mark
+        content.seek(0)
+        with io.TextIOWrapper(content, encoding, errors) as text:
+            yield text, lambda: raw.tell() / size
 
 
 class Text:
@@ -93,18 +98,12 @@ class Text:
         with self._open() as (text, progress):
             row = 1 + sum(1 for _ in islice(text, self._header.lines))
             while content := self._read(text):
-                lines = content.count("\n")
-                columns = self._split_evenly(content, lines) or self._split_raggedly(content, row)
+                columns = self._split_evenly(content) or self._split_raggedly(content, row)
                 yield Block(columns, row + np.arange(len(columns[0])), progress())
                 row += len(columns[0])
 
-    @contextmanager
-    def _open(self) -> Iterator[tuple[IO[str], Any]]:
-        size = self._path.stat().st_size
-        with open_bytes(self._path) as (content, raw):
-            encoding = self._encoding or json.detect_encoding(content.read(4))
-            content.seek(0)
-            yield io.TextIOWrapper(content, encoding), lambda: raw.tell() / size
+    def _open(self) -> AbstractContextManager[Opened]:
+        return open_text(self._path, self._encoding)
 
     def _read(self, text: IO[str]) -> str:
         """Whole lines, which do not end inside a quoted cell."""
@@ -118,7 +117,7 @@ class Text:
                 break
         return content if content[-1:] in "\n" else content + "\n"
 
-    def _split_evenly(self, content: str, lines: int) -> list[Cells] | None:
+    def _split_evenly(self, content: str) -> list[Cells] | None:
         """The fast way, for lines that all have a cell for each heading."""
         names = [str(number) for number in range(len(self.headings))]
         data = content.encode()
@@ -141,7 +140,9 @@ class Text:
         except pa.ArrowInvalid:
             return None
         # Fewer rows than lines could be an unclosed quote that swallowed the rest.
-        return [c.combine_chunks() for c in table.columns] if len(table) == lines else None
+        if '"' in content and len(table) < content.count("\n"):
+            return None
+        return [column.chunk(0) for column in table.combine_chunks().columns]
 
     def _split_raggedly(self, content: str, first_row: int) -> list[Cells]:
         width = len(self.headings)
@@ -193,10 +194,9 @@ class Workbook(Text):
         self._saved = saved.getvalue().encode()
         super().__init__(path, Dialect(delimiter=",", header_row=dialect.header_row))
 
-    @contextmanager
-    def _open(self) -> Iterator[tuple[IO[str], Any]]:
+    def _open(self) -> AbstractContextManager[Opened]:
         raw = io.BytesIO(self._saved)
-        yield io.TextIOWrapper(raw, "utf-8"), lambda: raw.tell() / len(self._saved)
+        return nullcontext((io.TextIOWrapper(raw, "utf-8"), lambda: raw.tell() / len(self._saved)))
 
 
 class Parquet:

@@ -21,6 +21,7 @@ from monitor.offline.sheets import BadCell, Block, Cells, Parquet, Text, Workboo
 
 MOST_TAGS = 4096
 _DATE_LIKE = re.compile(r"\d{1,4}([-./ ])\w{1,9}\1\d{2,4}\b.*|.*\d{4}.* \d\d?:\d\d.*")
+_EPOCH_LIKE = re.compile(r"[12]\d{9}(\d{3}){0,3}(\.\d+)?")
 _NO_NUMBERS, _ONLY_FLAGS = "holds no numbers", "holds only 0 and 1, like a label"
 
 
@@ -57,6 +58,8 @@ class Survey:
             self._find_tags(roles.tag, chain([first], blocks))
         else:
             self._find_sensors(first, blocks)
+            if self.dates and roles.machine is None:
+                self._check_one_machine(first)
         self._check_channels()
 
     def time_cells(self, block: Block) -> Cells:
@@ -78,6 +81,8 @@ class Survey:
         if self._dialect.interval:
             return None
         dated = [i for i, cells in enumerate(first.columns) if _holds_dates(cells)]
+        if not (dated or roles.time):
+            dated = [i for i, cells in enumerate(first.columns) if _holds_dates(cells, _EPOCH_LIKE)]
         if dated and not self._dialect.time and not set(dated) & set(roles.time):
             roles.time = dated[:1]
         elif len(roles.time) == 2 and roles.time[1] in dated:
@@ -185,6 +190,22 @@ class Survey:
     def _left_out(self, heading: Heading, reason: str) -> str:
         return f"left out {quoted(heading.text or heading.name)}, which {reason}"
 
+    def _check_one_machine(self, first: Block) -> None:
+        """Rows that share a time, and that an unused column tells apart, are not one series."""
+        times, time = distinct(self.time_cells(first))
+        if 3 * len(times) > 2 * len(time):
+            return
+        used = self.roles.taken() | {columns.find(self._headings, n) for n in self._dialect.ignore}
+        for number in sorted(set(range(len(self._headings))) - used - set(self.read)):
+            names, name = distinct(first.columns[number])
+            pairs = np.unique(time.astype(np.int64) * len(names) + name)
+            if 2 * len(names) <= len(name) and 2 * len(pairs) >= 3 * len(times):
+                column = quoted(self._headings[number].name)
+                raise UserError(
+                    f"times repeat with different values of {column}; pass --machine-column "
+                    f"{column}, or --tag {column} with --value COLUMN, or --ignore {column}"
+                )
+
     def _check_channels(self) -> None:
         if not self.channels:
             reasons = "".join(f"; {note}" for note in self.notes[:10])
@@ -196,8 +217,8 @@ class Survey:
                 raise UserError(f"{quoted(name)} is too long or not printable; rename the column")
 
 
-def _holds_dates(cells: Cells) -> bool:
+def _holds_dates(cells: Cells, pattern: re.Pattern[str] = _DATE_LIKE) -> bool:
     if pa.types.is_timestamp(cells.type):
         return True
     texts = distinct(cells.drop_null()[:20])[0]
-    return 2 * sum(bool(_DATE_LIKE.fullmatch(text[:80])) for text in texts) > len(texts)
+    return 2 * sum(bool(pattern.fullmatch(text[:80])) for text in texts) > len(texts)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,8 @@ class Table:
         self.units = {heading.name: heading.unit for heading in survey.channels if heading.unit}
         self.machines: dict[str, int] = {}
         """The machines met so far, if a column names them, each with its index."""
-        self.progress = 0.0
+        self.progress, self.first, self.last = 0.0, inf, -inf
+        """The share of the file that has been read, and the earliest and latest time in it."""
         self._problems: Counter[str] = Counter()
         self._first_rows: dict[str, int] = {}
 
@@ -110,6 +112,7 @@ class Table:
             machine = self._coded(block, roles.machine, self._machine).astype(np.int32)
             label = self._coded(block, roles.label, self._label).astype(np.int8)
             if len(time):
+                self.first, self.last = min(self.first, time.min()), max(self.last, time.max())
                 yield Rows(time, machine, label, values)
 
     def _values(self, block: Block) -> NDArray[np.float64]:
