@@ -8,7 +8,7 @@ import orjson
 
 from monitor.compiled import Floats
 
-Source = Literal["verdict", "reading", "stretch", "example", "quiet"]
+Source = Literal["verdict", "reading", "stretch", "example"]
 
 MAX_EXAMPLES = 32
 _FORMAT = 1
@@ -25,7 +25,7 @@ class Lesson:
     label: int
     """+1 for alarm, −1 for normal."""
     source: Source
-    """The label's target. "quiet" is a stretch that nobody reported, taken as healthy."""
+    """The label's target."""
     channels: tuple[str, ...]
     ts: Floats
     """The time of each example; there are at most MAX_EXAMPLES."""

@@ -110,16 +110,13 @@ class Model:
 
     def teach(self, lesson: Lesson) -> None:
         """Count the label, and any mistake on it, and then learn from it."""
-        if lesson.source != "quiet":
-            self._judge(lesson)
+        self._judge(lesson)
         at = max(lesson.at, self._syllabus.latest)  # a clock that steps back reorders nothing
         self.adopt(replace(lesson, at=at, turn=self._ledger.turn + 1))
 
     def adopt(self, lesson: Lesson) -> None:
         """Learn from a lesson that has its turn and has been counted, here or on another shard."""
-        if lesson.source == "quiet" and self.features != "condition":
-            return
-        repeated, before = self._remove(lesson.id), self._perceptron
+        repeated = self._remove(lesson.id)
         self._ledger.turn = max(self._ledger.turn, lesson.turn)
         self.rows(feature_names(self.features, list(lesson.channels)))
         last = self._syllabus.add(lesson) == len(self._syllabus) - 1
@@ -129,12 +126,7 @@ class Model:
             self._drop_surplus()
             self._relearn(river=repeated)
         details = {"lesson": lesson.id, "machine": lesson.machine, "label": lesson.label}
-        if lesson.source != "quiet":
-            self._record("feedback", lesson.at, **details)
-        elif np.array_equal(before.params, self.params):
-            self._store(lesson.at)
-        else:
-            self._record("quiet", lesson.at, **details)
+        self._record("feedback", lesson.at, **details)
 
     def forget(self, lesson_id: str, now: float) -> None:
         """Leave the weights that the other lessons lead to."""
@@ -245,11 +237,8 @@ class Model:
             basis = {"origin": ledger.origin, "aside": ledger.aside, "turn": ledger.turn}
             basis |= {"settings": ledger.settings, "perceptron": self._perceptron.save()}
             self._versions.add(summary, basis, now)
-        self._store(now)
-
-    def _store(self, now: float) -> None:
-        self._ledger.changed = now
-        document = {"ledger": self._ledger, "perceptron": self._perceptron.save()}
+        ledger.changed = now
+        document = {"ledger": ledger, "perceptron": self._perceptron.save()}
         body = orjson.dumps(document | {"tally": self.tally, "challengers": self.challengers})
         self._archive.put("models", Record(self.name, body, self.name, written=now))
 

@@ -28,9 +28,7 @@ MAX_BYTES = 64_000_000
 """Of one profile's stored lessons."""
 MAX_CHOSEN = 256
 """Labels in one refit on condition features."""
-MAX_QUIET = 64
 
-_QUIET = 0
 Places = NDArray[np.intp]
 Turns = list[tuple[int, int]]
 """Ranges of turns: after the first number, up to and including the second."""
@@ -96,11 +94,9 @@ class Syllabus:
         return self._at[-1] if self._at else 0.0
 
     def _entry(self, lesson: Lesson, size: int) -> tuple[tuple[float, ...], bytes]:
-        quiet = lesson.source == "quiet"
-        group = _QUIET if quiet else 1 + crc32(f"{lesson.label}{lesson.machine}".encode()) % 65535
-        tape = b""
-        if self._features != "condition":
-            tape = bytes(24) if quiet else tape_of(lesson, self._features, self._rows)
+        group = crc32(f"{lesson.label}{lesson.machine}".encode()) & 0xFFFF
+        taped = self._features != "condition"
+        tape = tape_of(lesson, self._features, self._rows) if taped else b""
         return (lesson.at, lesson.turn, _digest(lesson.id), group, size, len(tape)), tape
 
     def _start(self, place: int) -> int:
@@ -148,7 +144,7 @@ class Syllabus:
 
     def newest(self, count: int, aside: Turns) -> list[Lesson]:
         """The last labels that count, oldest first."""
-        return [self.lesson(place) for place in self._labelled(aside)[-count:]]
+        return [self.lesson(place) for place in np.flatnonzero(self.counting(aside))[-count:]]
 
     def counting(self, aside: Turns) -> NDArray[np.bool_]:
         """For each lesson, whether it is outside the turns that are set aside."""
@@ -157,18 +153,12 @@ class Syllabus:
             counts &= (turns <= after) | (turns > last)
         return counts
 
-    def _labelled(self, aside: Turns) -> Places:
-        return np.flatnonzero(self.counting(aside) & (np.asarray(self._group) != _QUIET))
-
-    def _quiet(self) -> Places:
-        return np.flatnonzero(np.asarray(self._group) == _QUIET)
-
     def _choose(self, aside: Turns) -> Places:
         """Each machine's alarms and normals take turns to give their newest and oldest label.
 
         So neither age nor a flood of labels from elsewhere silences a rare one.
         """
-        places = self._labelled(aside)
+        places = np.flatnonzero(self.counting(aside))
         if len(places) > MAX_CHOSEN:
             groups = np.asarray(self._group)[places]
             places = places[np.argsort(groups, kind="stable")]
@@ -177,8 +167,7 @@ class Syllabus:
             newer = np.repeat(sizes, sizes) - 1 - older
             rank = np.minimum(2 * newer, 2 * older + 1) * len(self) - places
             places = places[np.argpartition(rank, MAX_CHOSEN)[:MAX_CHOSEN]]
-        quiet = self._quiet()
-        return np.union1d(places, quiet[self.counting(aside)[quiet]])
+        return np.sort(places)
 
     def chosen(self, aside: Turns) -> list[Lesson]:
         """The bounded sample on which condition weights are refitted, oldest first."""
@@ -190,13 +179,11 @@ class Syllabus:
 
     def surplus(self, aside: Turns) -> list[int]:
         """The oldest lessons, if they must go to keep the store within its bounds."""
-        if self._features != "condition":
-            return list(range(min(64, len(self) - 1))) if self._bytes > MAX_BYTES else []
-        places = self._quiet()[:-MAX_QUIET]
-        if self._bytes > MAX_BYTES:
-            spare = np.setdiff1d(np.arange(len(self)), self._choose(aside), assume_unique=True)
-            places = np.union1d(places, spare[:64])
-        return [int(place) for place in places]
+        if self._bytes <= MAX_BYTES:
+            return []
+        spared = self._choose(aside) if self._features == "condition" else [len(self) - 1]
+        places = np.setdiff1d(np.arange(len(self)), spared, assume_unique=True)
+        return [int(place) for place in places[:64]]
 
 
 def _digest(lesson_id: str) -> int:

@@ -23,10 +23,12 @@ SETUPS = [(learner, "raw") for learner in LEARNERS] + [
 every_setup = pytest.mark.parametrize(("learner", "features"), SETUPS)
 
 
-def lesson(id, values, label, at=0.0, machine="m", source="example", turn=0):
+def lesson(id, values, label, at=0.0, machine="m", turn=0):
     x = np.array([values], float)
     examples = {"raw": x, "standard": x / 2, "condition": abs(np.resize(x, (1, WIDTH)))}
-    return Lesson(str(id), machine, at, label, source, CHANNELS, np.zeros(1), examples, turn=turn)
+    return Lesson(
+        str(id), machine, at, label, "example", CHANNELS, np.zeros(1), examples, turn=turn
+    )
 
 
 def lessons(count, first=0):
@@ -57,13 +59,6 @@ def test_a_mistake_is_counted_before_learning_and_by_kind():
     assert (m.labels, m.mistakes) == (2, {"miss": 1, "false_alarm": 0})
     m.teach(lesson(3, (1, 1), -1))
     assert m.mistakes == {"miss": 1, "false_alarm": 1}
-
-
-@pytest.mark.parametrize("features", ["raw", "condition"])
-def test_quiet_stretches_are_neither_labels_nor_mistakes(features):
-    m = model(features=features, taught=[lesson(1, (9, 9), -1, source="quiet")])
-    assert (m.labels, sum(m.mistakes.values())) == (0, 0)
-    assert any(weight < 0 for weight in m.weights().values()) == (features == "condition")
 
 
 @every_setup
@@ -192,7 +187,7 @@ def test_a_flood_of_labels_does_not_silence_an_old_one(monkeypatch):
     monkeypatch.setattr(syllabus, "MAX_BYTES", 20_000)
     monkeypatch.setattr(syllabus, "MAX_CHOSEN", 8)
     archive = MemoryArchive()
-    flood = [lesson(i, (0, 0), -1, source="example" if i % 2 else "quiet") for i in range(300)]
+    flood = [lesson(i, (0, 0), -1) for i in range(300)]
     m = model("classic", "condition", [lesson("rare", (1, 1), +1, machine="old"), *flood], archive)
     assert len(list(archive.find("lessons"))) < 150
     with_it = weights(m)
