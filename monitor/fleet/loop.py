@@ -32,6 +32,7 @@ TALLY = np.dtype(
         ("repeats", "i8"),
         ("empty", "i8"),
         ("deadline", "f8"),  # no machine falls silent before this
+        ("forgetful", "?"),  # no blocks of history are filled
     ]
 )
 
@@ -125,13 +126,14 @@ def run(
             entry["ts"], entry["score"], entry["fingerprint"] = ts[i], s, fingerprint
             entry["machine"], entry["width"] = index, width
             entry["flags"], entry["alarm"] = flags[i], m["learned"]
-            _append(place, marks[index], tails, entry, logged, at, tally["accepted"])
+            if not tally["forgetful"]:
+                _append(place, marks[index], tails, entry, logged, at, tally["accepted"])
             m["received"] = now
             tally["accepted"] += 1
             tally["entries"] += 1
             tally["values"] += width
             # Offset by the machine, so that a plant's blocks do not all end at once.
-            if (m["readings"] + np.int64(place["id"])) % BLOCK == 0:
+            if place["filled"] and (m["readings"] + np.int64(place["id"])) % BLOCK == 0:
                 why |= FULL
             if why:
                 return i, why

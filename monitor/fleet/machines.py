@@ -156,6 +156,10 @@ class Fleet:
             with self.changing(machine := self.machines[index]):
                 self._set_up(machine, machine.names)
 
+    def forgo_history(self) -> None:
+        """For a replay without feedback. Nothing else looks back, and blocks are costly."""
+        self.tallies["forgetful"] = True
+
     def note(self, scored: Scored, received: float) -> None:
         """Store the batch that the loop has just accepted."""
         self._recent.add(self.accepted - len(scored.entries), received, scored)

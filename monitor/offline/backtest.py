@@ -45,8 +45,8 @@ class Backtest:
             self._hear(self.engine.feed(messages[step]))
 
     def take(self, rows: Rows, history: History) -> None:
-        # Only feedback looks back at readings, and keeping them is a third of the work.
-        self.engine.fleet.storing = self._needs_past
+        if not self._needs_past:
+            self.engine.fleet.forgo_history()
         for step in self._steps(len(rows.time)):
             for part in self._between_answers(rows.pick(step)):
                 self._hear(self.engine.take([history.readings(part)]))
