@@ -137,28 +137,28 @@ def test_shadow_mode_records_and_announces_what_stands_when_it_ends():
 
 def test_chatter_is_three_raises_in_a_minute(room):
     room.run(4, every=20, temperature=lambda i: 90 if i % 2 else 60)
-    assert room.board.figures(room.now)["chattering"] == []
+    assert room.board.deferred_figures(room.now)()["chattering"] == []
     room.restart()
     room.run(2, temperature=lambda i: 90 if i % 2 else 60)
     assert [e["chattering"] for e in room.events if e["event"] == "raised"] == [False] * 3 + [True]
-    assert room.board.figures(room.now)["chattering"] == [("pump", HOT)]
-    assert room.board.figures(room.now + HOUR)["chattering"] == []
+    assert room.board.deferred_figures(room.now)()["chattering"] == [("pump", HOT)]
+    assert room.board.deferred_figures(room.now + HOUR)()["chattering"] == []
 
 
 def test_figures(room):
     room.run(1, [f"m{n}" for n in range(9)], temperature=90)
-    assert not room.board.figures(room.now)["flood"]
+    assert not room.board.deferred_figures(room.now)()["flood"]
     room.run(2, temperature=lambda i: 90 if i % 2 else 60)
     for event, label in zip(room.events[:4], ["alarm", "alarm", "alarm", "normal"], strict=True):
         room.send("feedback", event["machine"], {"alarm_id": event["alarm_id"], "label": label})
     room.command("shelve", "m8", **SHELF)
     room.restart()
-    figures = room.board.figures(room.now)
+    figures = room.board.deferred_figures(room.now)()
     assert (figures["flood"], figures["last_10_minutes"], figures["standing"]) == (True, 11, 9)
     assert (figures["shelved"], figures["judged"], figures["real_share"]) == (1, 4, 0.75)
     assert (figures["worst"][0], len(figures["worst"])) == (("pump", 2), 10)
     assert [entry.action for entry in room.board.journal.entries("_plant")] == ["flood"]
-    later = room.board.figures(room.now + DAY)
+    later = room.board.deferred_figures(room.now + DAY)()
     assert (later["flood"], later["last_day"], later["stale"]) == (False, 0, 9)
 
 

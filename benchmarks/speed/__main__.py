@@ -20,7 +20,7 @@ ROWS = {
         *(throughput.single, throughput.arrays, throughput.scale),
         *(service.stock, service.busy, service.feedback, service.idle, service.history),
         *(throughput.links, throughput.sources),
-        *(interfaces.engine, interfaces.learners, interfaces.operating),
+        *(interfaces.engine, interfaces.learners, interfaces.operating, interfaces.console),
     )
 }
 

@@ -14,8 +14,10 @@ from benchmarks.speed.result import Figure, timed
 from monitor import Engine, Message, Settings
 from monitor.settings.learning import LEARNERS
 from simulator import Noisy
+from tests import rig
 
 PATHS = ("/", "/healthz", "/metrics", "/api/machines", "/api/machines/m1", "/api/alarms")
+VIEWS = {"": ".machine", "alarms": ".plot", "machines/m1": ".selectable", "learning": ".weights"}
 
 
 def engine(effort):
@@ -80,3 +82,26 @@ def operating(effort):
             action = partial(command, *words.split(), "--http", daemon.address)
             yield Figure(f"monitor {words}", milliseconds(action), "ms")
         yield Figure("peak memory", bench.peak_megabytes(), "MB", most=400)
+
+
+def console(effort):
+    """What an open console takes from a daemon with 10,000 machines, 100 of them in alarm."""
+    from playwright.sync_api import sync_playwright
+
+    limit = "profiles.default.limits.temperature.high_alarm = 90\nprofiles.default.period = false"
+    with Bench(10_000, settings=limit) as bench, sync_playwright() as playwright:
+        times, values = bench.warm_up().fleet.values(1)
+        values[0, :100, 0] = 95
+        bench.consume(bench.hose.packets(bench.fleet.encoded(times, values)), 10_000)
+
+        def load():
+            before, seconds = bench.cpu(), effort.seconds / 3
+            time.sleep(seconds)
+            return 100 * (bench.cpu() - before) / seconds
+
+        closed = load()
+        page = playwright.chromium.launch(executable_path=rig.program("chromium")).new_page()
+        for view, drawn in VIEWS.items():
+            page.goto(f"{bench.consumer.url}/#/{view}")
+            page.locator(drawn).first.wait_for()
+            yield Figure(f"/#/{view}", load() - closed, "% of a core", most=5)

@@ -4,6 +4,8 @@ It is level-triggered. `update` is given all that is wrong with a machine, and r
 difference. `ts` is the readings' own time, and `now` is arrival time.
 """
 
+from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Literal
 
@@ -135,9 +137,6 @@ class Board:
         """Alarms that overlap a stretch: open and returned ones, then the latest to clear."""
         return self._register.past(machine, since, until, limit)
 
-    def shelf(self, alarm: Alarm) -> Shelf | None:
-        return self._holds.get(Shelf, alarm.machine, alarm.key)
-
     def service(self, machine: str) -> Service | None:
         return self._holds.get(Service, machine)
 
@@ -163,5 +162,6 @@ class Board:
         """Lifetime counts by kind."""
         return self._register.tally.by_kind
 
-    def figures(self, now: float) -> Figures:
-        return self._register.tally.figures(self.live(), len(self.services()), now)
+    def deferred_figures(self, now: float) -> Callable[[], Figures]:
+        """Counting a plant-wide flood takes a while, so it can be left to another thread."""
+        return partial(self._register.tally.copy().figures, self.live(), len(self.services()), now)

@@ -2,8 +2,9 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import takewhile
-from typing import TypedDict, get_args
+from typing import Self, TypedDict, get_args
 
 import orjson
 
@@ -78,6 +79,12 @@ class Tally:
         self._counts["real"] += (after > 0) - (before > 0)
         self._counts["judged"] += bool(after) - bool(before)
         self._save()
+
+    def copy(self) -> Self:
+        other = copy(self)
+        other._counts, other._raises = self._counts.copy(), self._raises.copy()
+        other._chattered = self._chattered.copy()
+        return other
 
     def figures(self, alarms: Sequence[Alarm], out_of_service: int, now: float) -> Figures:
         day = list(takewhile(lambda raised: raised[0] > now - DAY, reversed(self._raises)))

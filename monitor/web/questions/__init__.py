@@ -2,7 +2,8 @@
 
 A question is a function of an engine and JSON arguments. It runs between two batches, so it has
 to be quick: one with much to do copies what it needs and returns a function, which `finish` calls
-on another thread. The finished answer is JSON data, or the question raises Refused.
+on another thread. Alarms are too many to copy, so that function reads them as they then are. The
+finished answer is JSON data, or the question raises Refused.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """Questions about alarms and the journal."""
 
 from collections.abc import Callable
+from functools import partial
 from heapq import nsmallest
 from itertools import chain
 from math import inf
@@ -8,10 +9,12 @@ from typing import Any, Literal
 
 import orjson
 
+from monitor.alarms.holds import Shelf
 from monitor.alarms.lifecycle import HIDDEN, Alarm
 from monitor.engine import Engine
 from monitor.errors import Refused
 from monitor.ingest.names import quoted
+from monitor.settings.protection import Machine
 
 Document = dict[str, Any]
 Show = Literal["open", "hidden", "all"]
@@ -19,9 +22,14 @@ _VERDICTS = {1: "alarm", -1: "normal", 0: None}
 _WAITING = {"unacknowledged": 0, "acknowledged": 1, "returned": 2}
 
 
-def described(engine: Engine, alarm: Alarm) -> Document:
-    listed = engine.settings.machines.get(alarm.machine)
-    shelf = engine.board.shelf(alarm)
+def describer(engine: Engine) -> Callable[[Alarm], Document]:
+    """A function that turns an alarm into JSON data, and needs the engine no more."""
+    shelves = {(shelf.machine, shelf.key): shelf for shelf in engine.board.shelves()}
+    machines = engine.settings.machines
+    return lambda a: _described(a, machines.get(a.machine), shelves.get((a.machine, a.key)))
+
+
+def _described(alarm: Alarm, listed: Machine | None, shelf: Shelf | None) -> Document:
     return {
         "alarm_id": alarm.id,
         "machine": alarm.machine,
@@ -56,21 +64,26 @@ def listing(
     since: float = -inf,
     until: float = inf,
     limit: int = 100,
-) -> list[Document]:
+) -> Callable[[], list[Document]]:
     """`open` and `hidden` give the most urgent first, and `all` the latest first."""
+    board, describe = engine.board, describer(engine)
     if show == "all":
-        found = engine.board.past(machine, since, until, limit)
-    else:
-        hidden = show == "hidden"
-        live = (
+        past = board.past(machine, since, until, limit)
+        return lambda: list(map(describe, past))
+    live = board.live(machine)
+
+    def later() -> list[Document]:
+        wanted = (
             alarm
-            for alarm in engine.board.live(machine)
-            if (alarm.state in HIDDEN) == hidden
+            for alarm in live
+            if (alarm.state in HIDDEN) == (show == "hidden")
             and alarm.raised <= until
             and (alarm.cleared or inf) >= since
         )
-        found = nsmallest(limit, live, key=lambda a: _urgency(a.state, a.severity, a.opened))
-    return [described(engine, alarm) for alarm in found]
+        first = nsmallest(limit, wanted, key=lambda a: _urgency(a.state, a.severity, a.opened))
+        return list(map(describe, first))
+
+    return later
 
 
 def merge_listings(
@@ -85,7 +98,7 @@ def _latest_first(alarm: Document) -> tuple[float, float]:
 
 def one(engine: Engine, alarm_id: str) -> Document | None:
     alarm = engine.board.get(alarm_id)
-    return described(engine, alarm) if alarm else None
+    return describer(engine)(alarm) if alarm else None
 
 
 def merge_one(answers: list[Document | None], alarm_id: str) -> Document:
@@ -102,12 +115,12 @@ def journal(
     limit: int = 100,
 ) -> Callable[[], list[Document]]:
     """The newest first. A page never ends among entries of one time, so the next can follow it."""
-    find = engine.board.journal.entries
-    entries = list(find(machine, since, until, limit))
-    if len(entries) == limit:
-        last = entries[-1].time
-        entries = [entry for entry in entries if entry.time > last] + [*find(machine, last, last)]
-    return lambda: orjson.loads(orjson.dumps(entries))
+    find = partial(engine.archive.find, "journal", machine)
+    records = list(find(since, until, limit))
+    if len(records) == limit:
+        last = records[-1].end
+        records = [*(record for record in records if record.end > last), *find(last, last)]
+    return lambda: [orjson.loads(record.body) for record in records]
 
 
 def merge_journals(answers: list[list[Document]], limit: int = 100, **_: Any) -> list[Document]:

@@ -15,7 +15,7 @@ from monitor.engine import Engine
 from monitor.learning.explain import baseline_of
 from monitor.settings.protection import THRESHOLDS, Machine
 from monitor.teaching import known_machine
-from monitor.web.questions.alarms import Document, described, urgency
+from monitor.web.questions.alarms import Document, describer, urgency
 
 TROUBLE = ("alarm", "silent", "warning", "out_of_service")
 """The worst comes first."""
@@ -93,13 +93,14 @@ def _in_counting_order(name: str) -> str:
 def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Document]]:
     """By machine, for those that this engine has: channels, score and open alarms."""
     fleet, board, unit = engine.fleet, engine.board, engine.settings.unit
+    describe = describer(engine)
     copies = [
         (
             machine,
             machine.names.copy(),
             machine.record.copy(),
             machine.channels.copy(),
-            [described(engine, alarm) for alarm in board.open(machine.name)],
+            board.open(machine.name),
             board.service(machine.name),
         )
         for machine in filter(None, map(fleet.by_name.get, machines))
@@ -109,7 +110,7 @@ def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Docum
             "ts": float(m["ts"]) or None,
             "score": None if _unheard(m) else _finite(m["score"]),
             "channels": _channels(m, channels, names, partial(unit, machine.profile)),
-            "open_alarms": sorted(alarms, key=urgency),
+            "open_alarms": sorted(map(describe, alarms), key=urgency),
             "service": service and asdict(service),
         }
         for machine, names, m, channels, alarms, service in copies

@@ -17,35 +17,39 @@ LAG_SECONDS = 10.0
 
 
 def overview(engine: Engine, now: float) -> Callable[[], Document]:
-    conditions = list(engine.conditions.values())
-    ts, received = (engine.fleet.records[field].copy() for field in ("ts", "received"))
-    figures = engine.board.figures(now)
-    kinds = Counter[tuple[str, str]](
-        (alarm.kind, alarm.severity)
-        for alarm in engine.board.live()
-        if alarm.state in ("unacknowledged", "acknowledged")
+    board, records = engine.board, engine.fleet.records
+    conditions, live, raised = list(engine.conditions.values()), board.live(), board.raised
+    ts, received, count = (
+        records["ts"].copy(),
+        records["received"].copy(),
+        board.deferred_figures(now),
     )
-    counted = {
+    totals = {
         "shadow": engine.settings.shadow,
-        "readings": int(engine.fleet.records["readings"].sum()),
-        "rejected": dict(engine.rejected),
+        "readings": int(records["readings"].sum()),
         "labels": engine.teacher.counts.total(),
-        "raised": engine.board.raised,
-        "standing": {
-            kind: {severity: kinds[kind, severity] for severity in ("warning", "alarm")}
-            for kind in engine.board.raised
-        },
-        "alarms": {**figures, "real": round((figures["real_share"] or 0) * figures["judged"])},
+        "rejected": dict(engine.rejected),
     }
 
     def later() -> Document:
         lags = (received - ts)[received >= max(received.max(initial=0) - LAG_SECONDS, 1)]
-        states = Counter(map(itemgetter("state"), conditions))
-        return counted | {
-            "machines": len(conditions),
-            "states": dict.fromkeys(STATES, 0) | states,
-            "without_limit": len(conditions) - sum(map(itemgetter("has_limit"), conditions)),
+        standing = Counter[tuple[str, str]](
+            (alarm.kind, alarm.severity)
+            for alarm in live
+            if alarm.state in ("unacknowledged", "acknowledged")
+        )
+        figures = count()
+        return totals | {
             "lag": max(float(np.median(lags)), 0.0) if len(lags) else 0.0,
+            "machines": len(conditions),
+            "states": dict.fromkeys(STATES, 0) | Counter(map(itemgetter("state"), conditions)),
+            "without_limit": len(conditions) - sum(map(itemgetter("has_limit"), conditions)),
+            "raised": raised,
+            "standing": {
+                kind: {severity: standing[kind, severity] for severity in ("warning", "alarm")}
+                for kind in raised
+            },
+            "alarms": {**figures, "real": round((figures["real_share"] or 0) * figures["judged"])},
         }
 
     return later
