@@ -30,6 +30,9 @@ features = "raw"
 learner = "classic"
 warmup = 0
 
+[profiles.rigs]
+machines = ["rig"]
+
 [machines.guarded-named]
 name = "<img src=x onerror=alert(1)> Feed pump"
 area = "Hall 2"

@@ -65,28 +65,33 @@ def test_a_missed_fault_is_reported_and_retracted(site):
     assert "label must be" in monitor(daemon, "label", "missed", "maybe", *stretch, fails=True)
 
 
-def test_a_model_is_frozen_exported_rolled_back_and_imported(daemon, tmp_path):
+def test_a_model_is_frozen_exported_rolled_back_and_imported(site, tmp_path):
+    daemon = site.daemon
+
+    def model(*words, **options):
+        return monitor(daemon, "model", *words, "--profile", "rigs", **options)
+
     def weights():
-        return monitor(daemon, "model", "show", "-p", "default", "--json")["weights"]
+        return model("show", "--json")["weights"]
 
     trained = tmp_path / "trained.json"
     parameters = {"bias": 0, "weights": {"x": 1}}
     document = {"learner": "classic", "features": "raw", "learning_rate": 1}
     trained.write_text(json.dumps(document | {"parameters": parameters}))
-    assert "on raw features" in monitor(daemon, "model", "import", trained)
-    imported = monitor(daemon, "model", "versions", "--json")[0]
-    monitor(daemon, "model", "freeze")
+    assert "on raw features" in model("import", trained)
+    imported = model("versions", "--json")[0]
+    model("freeze")
     monitor(daemon, "label", "rig", "alarm", "--reading", "x=-5")
     assert weights() == {"x": 1}
-    monitor(daemon, "model", "unfreeze")
+    model("unfreeze")
     assert weights() == {"x": -4}
-    monitor(daemon, "model", "export", tmp_path / "taught.json")
-    monitor(daemon, "model", "rollback", imported["version"], "--by", "engineer")
+    model("export", tmp_path / "taught.json")
+    model("rollback", imported["version"], "--by", "engineer")
     assert weights() == {"x": 1}
     assert "engineer  -" in monitor(daemon, "alarms", "journal")
-    monitor(daemon, "model", "import", tmp_path / "taught.json")
+    model("import", tmp_path / "taught.json")
     assert weights() == {"x": -4}
-    assert "not JSON" in monitor(daemon, "model", "import", daemon.state / "lock", fails=True)
+    assert "not JSON" in model("import", daemon.state / "lock", fails=True)
 
 
 def test_a_backup_taken_under_load_restores(site, broker, tmp_path, cleanup):
