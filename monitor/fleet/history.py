@@ -1,19 +1,21 @@
 """Past readings, as compressed blocks of raw values that each start from a snapshot."""
 
 import struct
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from monitor.archive import Archive, Record
-from monitor.compiled import Floats, Rows
+from monitor.compiled import Floats, Rows, jit
 from monitor.fleet.layout import MARK
 from monitor.settings import History as Retention
 
 _HEADER = struct.Struct("<IHH")  # bytes of snapshot, readings, channels
-_STORED_MARK = np.dtype([("ts", "<f8"), ("score", "<f2"), ("flags", "u1"), ("alarm", "u1")])
-_LARGEST_SCORE = float(np.finfo(np.float16).max)
+_STORED_MARK = np.dtype([("ts", "<f8"), ("score", "<u2"), ("flags", "u1"), ("alarm", "u1")])
+"""The score is the upper half of a float32. Times and values are exact."""
 _TRIM_EVERY = 64  # blocks
 
 
@@ -34,14 +36,11 @@ class History:
 
     def add(self, machine: str, number: int, block: Block, received: float) -> None:
         """Store a block whose first reading has that number."""
-        marks = block.marks.copy()
-        marks["score"].clip(-_LARGEST_SCORE, _LARGEST_SCORE, out=marks["score"])
-        # Like bytes of successive readings are alike, so each byte position is stored as a run.
-        parts = (marks.astype(_STORED_MARK), block.values.astype("<f8", copy=False))
-        planes = [part.view(np.uint8).reshape(len(marks), -1).T.tobytes() for part in parts]
-        header = _HEADER.pack(len(block.snapshot), *block.values.shape)
-        body = self._compressor.compress(b"".join((header, block.snapshot, *planes)))
-        first, last = float(marks["ts"].min()), float(marks["ts"].max())
+        readings, width = block.values.shape
+        planes = np.empty((_STORED_MARK.itemsize + 8 * width, readings), np.uint8)
+        first, last = _transpose(block.marks, block.values, planes)
+        header = _HEADER.pack(len(block.snapshot), readings, width)
+        body = self._compressor.compress(b"".join((header, block.snapshot, planes.data)))
         self._archive.put("history", Record(f"{number:013x}", body, machine, first, last, received))
         self._added += 1
         if self._added % _TRIM_EVERY == 0:
@@ -86,13 +85,34 @@ class History:
         return until
 
 
+@jit
+def _transpose(marks: Rows, values: Floats, planes: NDArray[np.uint8]) -> tuple[float, float]:
+    """Gather like bytes of successive readings, which compress well. Returns their span of time."""
+    first, last = inf, -inf
+    for i in range(len(marks)):
+        mark = marks[i]
+        first, last = min(first, mark["ts"]), max(last, mark["ts"])
+        _spread(np.float64(mark["ts"]).view(np.int64), planes, 0, 8, i)
+        _spread(np.int64(np.float32(mark["score"]).view(np.int32)) >> 16, planes, 8, 2, i)
+        planes[10, i], planes[11, i] = mark["flags"], mark["alarm"]
+        for j in range(values.shape[1]):
+            _spread(np.float64(values[i, j]).view(np.int64), planes, 12 + 8 * j, 8, i)
+    return first, last
+
+
+@jit
+def _spread(bits: np.int64, planes: NDArray[np.uint8], plane: int, size: int, i: int) -> None:
+    for k in range(size):
+        planes[plane + k, i] = (bits >> 8 * k) & 255
+
+
 def _unpack(body: bytes) -> Block:
     data = zstandard.decompress(body)
     size, readings, width = _HEADER.unpack_from(data)
     planes = np.frombuffer(data, np.uint8, offset=_HEADER.size + size).reshape(-1, readings)
-    marks, values = (part.T.copy() for part in np.split(planes, [_STORED_MARK.itemsize]))
-    return Block(
-        data[_HEADER.size : _HEADER.size + size],
-        marks.view(_STORED_MARK).ravel().astype(MARK),
-        values.view("<f8").reshape(readings, width),
-    )
+    narrow, values = (part.T.copy() for part in np.split(planes, [_STORED_MARK.itemsize]))
+    stored = narrow.view(_STORED_MARK).ravel()
+    marks = stored.astype(MARK)
+    marks["score"] = (stored["score"].astype(np.uint32) << 16).view(np.float32)
+    snapshot = data[_HEADER.size : _HEADER.size + size]
+    return Block(snapshot, marks, values.view("<f8").reshape(readings, width))

@@ -56,7 +56,7 @@ def is_repeat(seen: Seen, fingerprint: np.uint64) -> bool:
 
 @jit
 def _slot(seen: Seen, table: np.int64, fingerprint: np.uint64) -> np.int64:
-    at: np.int64 = np.int64(fingerprint) & (_SLOTS - 1)
+    at: int = np.int64(fingerprint) & (_SLOTS - 1)  # type: ignore[assignment]
     while seen[table + at] and seen[table + at] != fingerprint:
         at = (at + 1) & (_SLOTS - 1)
     return table + at
