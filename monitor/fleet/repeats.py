@@ -49,14 +49,14 @@ def is_repeat(seen: Seen, fingerprint: np.uint64) -> bool:
     seen[slot] = fingerprint
     seen[-1] = added + 1
     if (added + 1) % WINDOW == 0:
-        for slot in range(_SLOTS - newer, 2 * _SLOTS - newer):
-            seen[slot] = 0
+        for stale in range(_SLOTS - newer, 2 * _SLOTS - newer):
+            seen[stale] = 0
     return False
 
 
 @jit
 def _slot(seen: Seen, table: np.int64, fingerprint: np.uint64) -> np.int64:
-    at: int = np.int64(fingerprint) & (_SLOTS - 1)  # type: ignore[assignment]
+    at = np.int64(fingerprint) & (_SLOTS - 1)
     while seen[table + at] and seen[table + at] != fingerprint:
         at = (at + 1) & (_SLOTS - 1)
     return table + at
