@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -37,6 +38,13 @@ def jit(function: Function) -> Function:
     otherwise cost more than the arithmetic. Division follows IEEE rules instead of raising.
     """
     return _compiled(function, _nrt=False, forceinline=True)
+
+
+def jit_part(function: Function) -> Function:
+    """As `jit`, for a part of compiled code. It compiles in half the time, because it gets no entry
+    from Python: called from there, it runs as plain Python."""
+    options = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, register_jitable(**options)(function))
 
 
 def jit_allocating(function: Function) -> Function:

@@ -14,6 +14,7 @@ from monitor.alarms.lifecycle import Event
 from monitor.alarms.register import PLANT
 from monitor.archive import Archive, MemoryArchive, Record, Table
 from monitor.errors import Refused
+from monitor.fleet import siblings
 from monitor.fleet.intake import Intake
 from monitor.fleet.machines import Fleet, Machine
 from monitor.fleet.models import Models
@@ -143,6 +144,7 @@ class Engine:
 
     def _take(self, item: Item) -> None:
         if isinstance(item, Readings):
+            self.teacher.follow_models()
             scored = self._intake.take(item)
             if len(scored.entries):
                 now = float(item.received[-1])
@@ -274,6 +276,7 @@ class Engine:
         """Bring a machine's alarms and state into line with its condition."""
 
         def review(m: Any) -> None:
+            siblings.compare(self.fleet, machine)
             found = findings(self.fleet, machine)
             when = (float(m["ts"]) or now) if ts is None else ts
             self._announce(

@@ -6,6 +6,7 @@ Labels on one target form a stack: the latest stands, and retracting it restores
 from collections import Counter
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Any
 
 import orjson
 
@@ -18,12 +19,15 @@ from monitor.fleet.examples import Examples
 from monitor.fleet.machines import Fleet, Machine
 from monitor.ingest.items import Feedback
 from monitor.ingest.names import quoted
+from monitor.learning import baseline, patterns
 from monitor.learning.lesson import Lesson, Source
 
 SAME_TIME = 1e-4
 """Seconds by which two spellings of one reading's time may differ."""
 TAUGHT_KINDS = ("learned", "drift")
 """Verdicts on other alarms are recorded, but say nothing about what the model should do."""
+RECALLED = 48
+"""How many of a machine's latest labels its harmless patterns follow from."""
 _COUNTS = "labels/"
 
 
@@ -42,6 +46,8 @@ class Label:
     stretch: tuple[float, float] | None
     reading: dict[str, float] | None
     retracted: bool = False
+    move: list[Any] | None = None
+    """If it accepted a new normal, the fields of that baseline.Move."""
 
     @property
     def key(self) -> str:
@@ -64,12 +70,24 @@ class Teacher:
             {r.key.removeprefix(_COUNTS): int(r.body) for r in archive.find("meta", _COUNTS)}
         )
         """By machine, the labels ever given."""
+        self._bases = {name: model.basis for name, model in fleet.models.items()}
+
+    def follow_models(self) -> None:
+        """A rollback, an import or the end of a freeze changes which patterns are harmless."""
+        for profile, model in self._fleet.models.items():
+            if model.basis != self._bases[profile]:
+                self._bases[profile] = model.basis
+                for name in self.counts:
+                    if self._fleet.settings.profile_of(name) == profile:
+                        self._recall(name)
 
     def remember(self, alarm: Alarm, now: float) -> None:
         """Keep a sample of what an alarm has seen so far, so that a verdict outlives history."""
         if alarm.kind in TAUGHT_KINDS and (seen := self._seen(alarm, now)):
             sample = _lesson(alarm.id, alarm.machine, now, 1, "verdict", seen)
             self._archive.put("samples", Record(alarm.id, sample.to_bytes(), written=now))
+            if alarm.verdict:
+                self._recall(alarm.machine)  # it was judged before all of it had been seen
 
     def labels(
         self, machine: str, since: float = -inf, until: float = inf, limit: int = 100
@@ -95,14 +113,20 @@ class Teacher:
         if earlier and earlier.label == label.label and not (feedback.id or feedback.accept):
             return earlier.id  # it may be a redelivery, and it says nothing new
         source, seen = self._examples(feedback)
+        if feedback.accept:
+            self._check_acceptable(feedback)
         if earlier:
             self._withdraw(earlier, now, keep=True)
         if seen:
             lesson = _lesson(label.key, name, now, label.label, source, seen)
-            self._fleet.models[label.profile].teach(lesson)
+            self._fleet.models[label.profile].teach(self._with_lead(lesson))
+        if feedback.accept:
+            with self._fleet.changing(machine := self._fleet[name]):
+                label.move = [*baseline.accept(machine.record, machine.channels, machine.names)]
         self._save(label, [*stack, label.key], now)
         self._count(name)
         action = "labelled alarm" if label.label > 0 else "labelled normal"
+        action = "accepted a new normal" if feedback.accept else action
         self._board.note(name, action, label.by, label.note, now)
         return label.id
 
@@ -128,7 +152,7 @@ class Teacher:
         self._board.note(label.machine, "retracted", feedback.by, feedback.note or label.id, now)
 
     def _withdraw(self, label: Label, now: float, keep: bool) -> None:
-        """Take a label's lesson out of its model. A kept one can be restored."""
+        """Take a label's lesson out of its model. A kept one can be restored, but not its move."""
         model = self._fleet.models.get(label.profile)
         if model and (lesson := model.lesson(label.key)):
             model.forget(label.key, now)
@@ -136,6 +160,55 @@ class Teacher:
                 self._archive.put("samples", Record(label.key, lesson.to_bytes(), written=now))
         elif model and not keep and self._stack(label)[-1:] == [label.key]:
             model.forget(label.key, now)  # refuses if the lesson is too old to be taken out
+        if label.move:
+            with self._fleet.changing(machine := self._fleet[label.machine]):
+                move = baseline.Move(*label.move)
+                baseline.take_back(machine.record, machine.channels, machine.names, move)
+            label.move = None
+            self._put(label, now)
+
+    def _check_acceptable(self, feedback: Feedback) -> None:
+        alarm = self._board.get(feedback.alarm_id or "")
+        if feedback.label > 0 or not alarm or alarm.kind not in TAUGHT_KINDS:
+            reason = 'accept goes with the label "normal" on a learned or drift alarm'
+        elif alarm.cleared is not None:
+            reason = "that alarm has cleared, so it has no level to accept"
+        elif not self._fleet[alarm.machine].record["conditioned"]:
+            reason = "only a profile with condition features has a baseline to move"
+        else:
+            return
+        raise Refused("cannot_accept", reason)
+
+    def _with_lead(self, lesson: Lesson) -> Lesson:
+        """A fault is learned against the time before it, which nobody reported."""
+        machine = self._fleet[lesson.machine]
+        if lesson.label < 0 or lesson.source == "example" or not machine.record["conditioned"]:
+            return lesson
+        until = lesson.ts[0] - SAME_TIME
+        since = until - 2 * max(lesson.seconds, 30 * machine.record["cadence"])
+        lead = examples.stored(self._fleet, machine, since, until, lesson.at)
+        if lead is None or lead.channels != lesson.channels:
+            return lesson
+        return replace(lesson, lead_ts=lead.ts, lead=lead.examples["condition"])
+
+    def _recall(self, name: str) -> None:
+        """Work out a machine's harmless patterns again, from the labels that stand."""
+        machine = self._fleet[name]
+        model = self._fleet.models[machine.profile]
+        if model.basis[0] or not machine.record["conditioned"]:
+            return
+        lessons = []
+        for label in self.labels(name, limit=RECALLED):
+            lesson = None if label.move or label.reading else model.lesson(label.key)
+            if lesson and model.stands(lesson):
+                whole = label.alarm_id and self._archive.get("samples", label.alarm_id)
+                if whole and (sample := Lesson.from_bytes(whole.body)).seconds > lesson.seconds:
+                    lesson = replace(sample, label=lesson.label)
+                lessons.append(lesson)
+        found = patterns.patterns_in(lessons, machine.names)
+        if found or machine.record["pattern_count"]:
+            with self._fleet.changing(machine):
+                patterns.install(machine.record, machine.channels, found)
 
     def _examples(self, feedback: Feedback) -> tuple[Source, Examples | None]:
         if feedback.alarm_id is not None:
@@ -202,15 +275,18 @@ class Teacher:
         record = self._archive.get("labels", label.stack)
         return list(orjson.loads(record.body)) if record else []
 
+    def _put(self, label: Label, now: float) -> None:
+        about, body = label.stretch or (label.at, label.at), orjson.dumps(label)
+        self._archive.put("labels", Record(label.key, body, label.machine, *about, now))
+
     def _save(self, label: Label, stack: list[str], now: float) -> None:
-        about = label.stretch or (label.at, label.at)
-        self._archive.put(
-            "labels", Record(label.key, orjson.dumps(label), label.machine, *about, now)
-        )
+        self._put(label, now)
         self._archive.put("labels", Record(label.stack, orjson.dumps(stack), written=now))
         if label.alarm_id:
             standing = self._label(stack[-1]) if stack else None
             self._board.judge(label.alarm_id, standing.label if standing else 0, now)
+        if label.reading is None and label.machine in self._fleet.by_name:
+            self._recall(label.machine)
 
     def _count(self, machine: str) -> None:
         self.counts[machine] += 1

@@ -14,6 +14,8 @@ from monitor.learning.lesson import MAX_EXAMPLES
 
 MOST_BLOCKS = 8
 """A longer stretch is sampled from this many."""
+HELD_FOR = 16
+"""Readings for which an example is taken to last. Condition features pass over a lone one."""
 
 
 class Examples(NamedTuple):
@@ -58,11 +60,13 @@ def given(
     """A reading as if it came next, on a machine with these channels. Nothing is changed."""
     state = fleet.copy(machine, names)
     values = np.array([reading.get(name, np.nan) for name in names])
-    mark = np.array([(max(ts, state.machine["ts"][0]), np.nan, 0, 0)], MARK)
-    loop.replay(
-        state.machine, state.channels, mark, values[np.newaxis].copy(), np.empty(len(names))
-    )
-    return _gathered([(ts, names, all_features(state, values))])
+    marks = np.array([(max(ts, state.machine["ts"][0]), np.nan, 0, 0)] * HELD_FOR, MARK)
+    rows, scratch = np.tile(values, (HELD_FOR, 1)), np.empty(len(names))
+    loop.replay(state.machine, state.channels, marks[:1], rows[:1], scratch)
+    vectors = all_features(state, values)
+    loop.replay(state.machine, state.channels, marks[1:], rows[1:], scratch)
+    vectors["condition"] = features_of(state, "condition", values)
+    return _gathered([(ts, names, vectors)])
 
 
 def features_of(state: State, feature_set: str, values: Floats) -> Floats:

@@ -15,9 +15,9 @@ from monitor.compiled import Floats, Ints, Row, Rows, jit
 from monitor.fleet.layout import BLOCK
 from monitor.fleet.repeats import Seen, is_repeat, mix
 from monitor.ingest.items import HISTORICAL
-from monitor.learning.baseline import decide, observe
 from monitor.learning.features import features
 from monitor.learning.learners import score
+from monitor.learning.watch import decide, observe
 
 # Why `run` returned. These come before the reading:
 DONE, DUE, UNKNOWN, CRAMPED = range(4)

@@ -28,6 +28,7 @@ from monitor.learning import baseline
 from monitor.learning.features import FEATURE_SETS
 from monitor.settings import Profile, Settings
 
+FOUNDERS = 16
 _HEADER = struct.Struct("<qq")  # the machine's index, and how many readings the fleet had taken
 
 
@@ -73,6 +74,8 @@ class Fleet:
         self.arrays = Arrays()
         self.machines: list[Machine] = []
         self.by_name: dict[str, Machine] = {}
+        self.founders: dict[str, list[Machine]] = {}
+        """The first machines of each profile, with which later ones are compared."""
         self.seen = nothing_seen()
         self.tallies: Rows = np.zeros(1, loop.TALLY)
         self.storing = True
@@ -206,6 +209,8 @@ class Fleet:
         machine.record["score"] = np.nan
         self.machines.append(machine)
         self.by_name[name] = machine
+        if len(founders := self.founders.setdefault(machine.profile, [])) < FOUNDERS:
+            founders.append(machine)
         return machine
 
     def _configure(self, machine: Machine, m: Row, channels: Rows, names: list[str]) -> None:

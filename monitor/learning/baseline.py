@@ -1,117 +1,196 @@
-"""What is normal for each channel of a machine, and whether the machine has left it."""
+"""The records that hold what is normal for a machine, and the changes that people make to them.
 
-from math import isfinite, sqrt
+A channel has two baselines. The *recent* one follows the signal, and a quick move away from it is
+a *jump*. The *commissioned* one is fixed by the warm-up. Only `rebaseline` and `accept` move it.
+"""
 
-from monitor.compiled import Floats, Row, Rows, jit
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.compiled import Floats, Row, Rows
 from monitor.settings.detection import Detection
 
-MACHINE_FIELDS = [
+# What a channel measures, as far as its name tells.
+OTHER, VIBRATION, TEMPERATURE, SWITCH = range(4)
+_ROLES = {
+    VIBRATION: re.compile(r"vib|accel|veloc"),
+    TEMPERATURE: re.compile(r"(?<!at)temp(?![ol])|therm"),
+}
+_COUNTED_MODES = re.compile(r"mode|recipe|program|product")
+
+MODES = 8
+PER_MODE = 9
+"""How many numbers of a channel are put aside in another mode. The first three are levels."""
+PATTERNS = 3
+
+_MACHINE_SETTINGS = [
+    ("conditioned", "u1"),  # the profile uses condition features
+    ("infers_stops", "u1"),
+    ("run_index", "i2"),  # among its channels, or -1
+    ("mode_index", "i2"),
+    ("warmup", "i8"),  # -1 leaves it to the sampling rate
+    ("stopped_below", "f8"),
+    ("mode_tolerance", "f8"),
+    ("ambient_swing", "f8"),
+    ("told", "u1"),  # the flags when `decide` last returned
+    ("rebaselines", "i4"),
+    ("pattern_count", "i4"),
+    ("pattern_slow", f"({PATTERNS},)u1"),
+    ("pattern_seconds", f"({PATTERNS},)f8"),
+    ("pattern_likeness", f"({PATTERNS},)f8"),
+]
+_MACHINE_STATE = [
     ("warming", "u1"),
     ("stopped", "u1"),
     ("learned", "u1"),
     ("drift", "u1"),
-    ("told", "u1"),  # the four flags when `decide` last returned
-    ("conditioned", "u1"),  # the profile uses condition features
-    ("warmup", "i8"),
-    ("observed", "i8"),
-    ("streak", "i4"),  # readings in a row that disagree with `learned`
+    ("commissioned", "u1"),  # its warm-up is over
+    ("unsettled", "u1"),  # some channel wandered during it
+    ("has_stopped", "u1"),
+    ("compared", "u1"),  # with its siblings
+    ("fresh", "u1"),  # the channel with the largest jump was in this reading
+    ("observed", "i8"),  # readings while running
+    ("last_ts", "f8"),
+    ("clock", "f8"),  # seconds of readings' time, which never step back
+    ("run_seconds", "f8"),
+    ("cadence", "f8"),  # usual seconds between readings
+    ("largest", "f8"),  # jump, in size
+    ("usual_largest", "f8"),
+    ("evidence", "f8"),  # for raising the learned alarm
+    ("worst", "f8"),  # the largest jump of the open alarm
+    ("odd_since", "f8"),  # when the score rose above zero, or 0
+    ("odd_readings", "i8"),
+    ("calm_readings", "i8"),
+    ("outside_since", "f8"),  # when a channel left its commissioned band, or 0
+    ("sunk", "f8"),  # the share of its level that a falling channel has lost
+    ("coasting", "i4"),  # readings for which that may yet be a stop
+    ("still_readings", "i4"),
+    ("mode", "i4"),
+    ("mode_count", "i4"),
+    ("mode_readings", "i4"),  # in a row at `mode_next`
+    ("mode_next", "f8"),
+    ("mode_values", f"({MODES},)f8"),
+    ("mode_left", f"({MODES},)f8"),  # by the clock
 ]
-CHANNEL_FIELDS = [
+_CHANNEL_STATE = [
+    # For standard features.
     ("run_count", "f8"),
     ("run_mean", "f8"),
     ("run_variance", "f8"),
-    ("previous", "f8"),
-    ("smooth", "f8"),
+    # The signal.
+    ("arrivals", "i8"),
+    ("arrived_at", "f8"),
+    ("spacing", "f8"),  # usual seconds between its values
+    ("before", "f8"),
+    ("before_that", "f8"),
+    ("fast", "f8"),  # averages without spikes
+    ("medium", "f8"),
     ("slow", "f8"),
-    ("short_mean", "f8"),
-    ("short_variance", "f8"),
-    ("long_mean", "f8"),
-    ("long_variance", "f8"),
-    ("step_variance", "f8"),
-    ("home_mean", "f8"),
+    # The baselines of the present mode.
+    ("taken", "f8"),
+    ("ready", "f8"),  # when its warm-up ended, in the machine's run_seconds, or 0
+    ("step_size", "f8"),  # the mean change between values
+    ("step_square", "f8"),
+    ("centre", "f8"),
+    ("variance", "f8"),  # of `fast` around `centre`
+    ("home", "f8"),
     ("home_variance", "f8"),
-    ("taken", "i8"),
-    ("short_z", "f4"),
-    ("long_z", "f4"),
-    ("drift_z", "f4"),
+    ("home_top", "f8"),
+    # Where it stands.
+    ("jump", "f8"),  # signed, in its own usual deviations
+    ("shift", "f8"),
+    ("trend", "f8"),
+    ("wear", "f8"),
+    ("head_start", "f8"),  # how far `home` lies from that of its siblings
+    ("outside", "f8"),  # 1 is the edge of the commissioned band
+    ("tolerance", "f8"),  # the half width of that band
+    ("owed", "f8"),  # a lasting jump that the recent baseline has taken up
+    ("owed_from", "f8"),
+    ("began", "f8"),  # its warm-up, in run_seconds
+    ("heating_until", "f8"),
+    ("settling", "i4"),  # readings after a start at which it is next looked at, or 0
+    ("settling_for", "i4"),
+    ("settled_for", "i4"),
+    ("distance", "f8"),  # from `centre`, at the last look
+    ("parked", f"({MODES},{PER_MODE})f8"),
 ]
+_CHANNEL_SETTINGS = [
+    ("role", "u1"),
+    ("in_mm_s", "u1"),
+    ("pattern_up", f"({PATTERNS},)f8"),
+    ("pattern_down", f"({PATTERNS},)f8"),
+]
+MACHINE_FIELDS = _MACHINE_SETTINGS + _MACHINE_STATE
+CHANNEL_FIELDS = _CHANNEL_SETTINGS + _CHANNEL_STATE
 
 
 def configure(m: Row, channels: Rows, names: list[str], profile: Detection) -> None:
     """Copy a profile's settings into a machine's records. What it has learned stays."""
     m["conditioned"] = profile.features == "condition"
-    m["warmup"] = 400 if profile.warmup is None else profile.warmup
-    m["warming"] = m["observed"] < m["warmup"]
+    m["warmup"] = -1 if profile.warmup is None else profile.warmup
+    m["warming"] = m["warming"] if m["observed"] else profile.warmup != 0
+    m["infers_stops"] = profile.infer_stops
+    m["stopped_below"], m["ambient_swing"] = profile.stopped_below, profile.ambient_swing
+
+    wanted = [profile.mode_channel] if profile.mode_channel else ["mode", "recipe"]
+    mode = next((name for name in wanted if name in names), "")
+    usual = 0.0 if _COUNTED_MODES.search(mode) else 0.03
+    m["mode_tolerance"] = usual if profile.mode_tolerance is None else profile.mode_tolerance
+    m["mode_index"] = names.index(mode) if mode else -1
+    m["run_index"] = names.index(profile.run_channel) if profile.run_channel in names else -1
+    for c, name in zip(channels, names, strict=True):
+        role = next((role for role, words in _ROLES.items() if words.search(name)), OTHER)
+        c["role"] = SWITCH if name in (mode, "running") else role
+        c["in_mm_s"] = name == "vibration" or "mm_s" in name
 
 
 def rebaseline(m: Row, channels: Rows) -> None:
     """Forget what was normal, and warm up again."""
-    for name, _ in CHANNEL_FIELDS:
-        channels[name] = 0
-    for name in ("observed", "streak", "learned", "drift", "stopped"):
+    for name, _ in _MACHINE_STATE:
         m[name] = 0
-    m["warming"] = m["warmup"] > 0
+    for name, _ in _CHANNEL_STATE:
+        channels[name] = 0
+    m["warming"] = m["warmup"] != 0
+    m["rebaselines"] += 1
 
 
-@jit
-def observe(m: Row, channels: Rows, ts: float, values: Floats) -> bool:
-    """Take one reading into the statistics. True if it is to be scored."""
-    m["observed"] += 1
-    for j in range(len(channels)):
-        c, value = channels[j], values[j]
-        if not isfinite(value):
-            continue
-        c["run_count"] += 1
-        change = value - c["run_mean"]
-        c["run_mean"] += change / c["run_count"]
-        c["run_variance"] += (change * (value - c["run_mean"]) - c["run_variance"]) / c["run_count"]
+class Move(NamedTuple):
+    """How far accepting a new normal moved the commissioned baseline."""
 
-        c["taken"] += 1
-        n = c["taken"]
-        if n == 1:
-            c["previous"] = c["smooth"] = c["slow"] = value
-        c["step_variance"] += ((value - c["previous"]) ** 2 - c["step_variance"]) / min(n, 10_000)
-        c["previous"] = value
-        c["smooth"] += max(0.15, 1 / n) * (value - c["smooth"])
-        c["slow"] += max(0.05, 1 / n) * (value - c["slow"])
-        short, long = c["smooth"] - c["short_mean"], c["smooth"] - c["long_mean"]
-        if n <= max(m["warmup"], 10):
-            c["home_mean"], c["home_variance"] = c["run_mean"], c["run_variance"]
-            c["short_mean"] = c["long_mean"] = c["run_mean"]
-            c["short_variance"] += ((c["smooth"] - c["run_mean"]) ** 2 - c["short_variance"]) / n
-            c["long_variance"] = c["short_variance"]
-            continue
-        floor = max(1e-6 * c["home_mean"] ** 2, 1e-12) if c["home_variance"] == 0 else 1e-300
-        rho = min(max(1 - c["step_variance"] / (2 * c["home_variance"] + floor), 0.0), 0.95)
-        short_variance, long_variance = c["short_variance"] + floor, c["long_variance"] + floor
-        c["short_z"] = short / sqrt(short_variance * (1 + rho) / (1 - rho))
-        c["long_z"] = long / sqrt(long_variance)
-        c["drift_z"] = (c["slow"] - c["home_mean"]) / sqrt(c["home_variance"] + floor)
-        if not (m["learned"] and abs(c["short_z"]) > 3):
-            c["short_mean"] += short / 200
-            c["short_variance"] += (min(short**2, 4 * short_variance) - c["short_variance"]) / 200
-            rate = 1 / min(n, 10_000)
-            c["long_mean"] += rate * long
-            c["long_variance"] += rate * (min(long**2, 4 * long_variance) - c["long_variance"])
-    m["warming"] = m["observed"] < m["warmup"]
-    return bool(m["observed"] > m["warmup"])
+    rebaselines: int
+    mode: int
+    distances: dict[str, float]
 
 
-@jit
-def decide(m: Row, channels: Rows, ts: float, score: float) -> bool:
-    """Update the machine's flags from a reading's score. True if its findings may have changed."""
-    if not m["conditioned"]:
-        m["learned"], m["drift"] = score > 0, False
-    elif isfinite(score):
-        differs = score < -0.2 if m["learned"] else score > 0
-        m["streak"] = m["streak"] + 1 if differs else 0
-        if m["streak"] >= (10 if m["learned"] else 4):
-            m["learned"], m["streak"] = not m["learned"], 0
-        furthest = 0.0
-        for j in range(len(channels)):
-            furthest = max(furthest, abs(channels[j]["drift_z"]))
-        m["drift"] = furthest > (2 if m["drift"] else 4)
-    flags = m["warming"] + 2 * m["stopped"] + 4 * m["learned"] + 8 * m["drift"]
-    changed = flags != m["told"]
-    m["told"] = flags
-    return bool(changed)
+def accept(m: Row, channels: Rows, names: list[str]) -> Move:
+    """Take the present level of each channel that has moved as its new normal."""
+    moved = (abs(channels["jump"]) > 2) | (abs(channels["outside"]) > 0.5) | (channels["owed"] != 0)
+    moved |= m["learned"] & (abs(channels["shift"]) > 3) > 0
+    distances = np.where(moved & (channels["ready"] > 0), channels["medium"] - channels["home"], 0)
+    _move(channels, distances)
+    for name in ("jump", "shift", "outside", "owed"):
+        channels[name] = 0
+    channels["slow"][moved] = channels["home"][moved]
+    m["learned"] = m["drift"] = m["evidence"] = m["odd_since"] = m["outside_since"] = 0
+    m["told"] &= 3
+    by_name = dict(zip(names, distances.tolist(), strict=True))
+    return Move(int(m["rebaselines"]), int(m["mode"]), by_name)
+
+
+def take_back(m: Row, channels: Rows, names: list[str], move: Move) -> None:
+    """Undo an `accept`, unless the machine has been recommissioned since."""
+    distances = -np.array([move.distances.get(name, 0.0) for name in names])
+    if move.rebaselines != m["rebaselines"]:
+        return
+    if move.mode == m["mode"]:
+        _move(channels, distances)
+    else:
+        channels["parked"][:, move.mode, :3] += distances[:, np.newaxis]
+
+
+def _move(channels: Rows, distances: Floats) -> None:
+    channels["home"] += distances
+    channels["home_top"] += distances
+    channels["centre"] = np.where(distances, channels["home"], channels["centre"])

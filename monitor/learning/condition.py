@@ -1,51 +1,148 @@
-"""How the default learner turns lessons into weights on condition features."""
+"""How the default learner turns lessons into weights on condition features.
 
-from collections.abc import Sequence
-from math import log1p
+Labels are few and some are wrong, so what they may change is bounded:
+
+- A fault adds weight to the features that rose with it, and it takes three faults to add all that
+  may be added. Normal readings take that weight away again.
+- The starting rule all but stands. What it wrongly alarms on is left to each machine's patterns.
+- The exception is wear, which is plain long before it matters. Once operators have called an alarm
+  early and reported the stretch that did matter, the whole boundary moves to warn that far ahead.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf, log1p
+from statistics import median
 
 import numpy as np
 
-from monitor.compiled import Floats, jit
-from monitor.learning.features import feature_names
+from monitor.compiled import Floats
+from monitor.learning.features import LARGEST, OVERALL, feature_names
 from monitor.learning.lesson import Lesson
+from monitor.learning.margin import Group, fit
 
-STARTING_BIAS = -log1p(4)
+STARTING_JUMP = 3.1
+STARTING_BIAS = -log1p(STARTING_JUMP)
+SLACK = 0.02
+"""How far the starting bias may move."""
+MOST_WEIGHT = 1.5
+"""What one channel's feature may gain. At this weight, plain noise still raises no alarm."""
+MARGIN, WEAR_MARGIN = 0.4, 2.0
+HEAD_START = 1.15
+"""Wear is taught from this much earlier than it is wanted, because raising an alarm takes time."""
+MOST_FEATURES = 128
 
 
 def starting_weight(feature: str) -> float:
     """With STARTING_BIAS, the rule that protects a machine before any label."""
-    return 1.0 if feature == "largest_jump" else 0.0
+    return 1.0 if feature == LARGEST else 0.0
 
 
-def refit(lessons: Sequence[Lesson], names: list[str]) -> tuple[Floats, float]:
-    """The weights, in the order of `names`, and the bias that these lessons lead to."""
-    start = np.array([starting_weight(name) for name in names], np.float64)
-    column = {name: j for j, name in enumerate(names)}
-    blocks, labels = [], []
-    for lesson in lessons[-200:]:
-        rows = lesson.examples["condition"]
-        block = np.zeros((len(rows), len(names)))
-        for j, name in enumerate(feature_names("condition", list(lesson.channels))):
-            if name in column:
-                block[:, column[name]] = rows[:, j]
-        blocks.append(block)
-        labels += [float(lesson.label)] * len(rows)
-    if not labels:
-        return start, STARTING_BIAS
+def refit(
+    lessons: Sequence[Lesson], names: list[str], start: Floats, start_bias: float
+) -> tuple[Floats, float]:
+    """The weights, in the order of `names`, and the bias that the lessons lead to from a start."""
+    faults = [lesson for lesson in lessons if lesson.label > 0]
+    warning, spans = _warning_wanted(lessons), _spans(faults)
+    groups = [g for lesson in lessons for g in _groups(lesson, spans, warning) if len(g.rows)]
+    if not groups:
+        return start, start_bias
+
+    room = _room([fault for fault in faults if not (warning and _grows(fault))])
+    if warning:
+        room |= dict.fromkeys((LARGEST, *OVERALL), inf)
+    free = sorted(room, key=lambda name: (-room[name], name))[:MOST_FEATURES]
+    free += sorted({LARGEST, *(names[j] for j in np.flatnonzero(start))} - {*free})
+    place = {name: j for j, name in enumerate(names)}
+    columns = [place[name] for name in free]
+
+    origin = np.append(start[columns], start_bias)
+    gain = np.array([*(room.get(name, 0.0) for name in free), inf if warning else SLACK])
+    low = np.where(gain < inf, origin, np.minimum(origin, 0))
+    low[-1] = start_bias - gain[-1]
+    fitted = fit(groups, free, WEAR_MARGIN if warning else MARGIN, origin, low, origin + gain)
     weights = start.copy()
-    return weights, _fit(np.concatenate(blocks), np.array(labels), start, weights)
+    weights[columns] = fitted[:-1]
+    return weights, float(fitted[-1])
 
 
-@jit
-def _fit(x: Floats, y: Floats, start: Floats, weights: Floats) -> float:
-    bias = STARTING_BIAS
-    for step in range(4000):
-        i = step * 7919 % len(y)
-        score = bias
-        for j in range(len(weights)):
-            score += weights[j] * x[i, j]
-        push = 0.002 * y[i] if y[i] * score < 0.5 else 0.0
-        for j in range(len(weights)):
-            weights[j] = max(0.0, weights[j] + push * x[i, j] + 0.001 * (start[j] - weights[j]))
-        bias += push + 0.001 * (STARTING_BIAS - bias)
-    return bias
+def _grows(lesson: Lesson) -> bool:
+    """Whether it built up, and was at its worst when it ended, as wear does."""
+    size = lesson.rows[:, 0]
+    return bool(size[-1] > -STARTING_BIAS and size[-1] > 0.9 * size.max())
+
+
+def _spans(lessons: list[Lesson]) -> dict[str, Floats]:
+    """By machine, a row of starts and a row of ends."""
+    spans = defaultdict(list)
+    for lesson in lessons:
+        if lesson.source != "example":
+            spans[lesson.machine].append((lesson.ts[0], lesson.ts[-1]))
+    return {machine: np.array(own).T for machine, own in spans.items()}
+
+
+def _warning_wanted(lessons: Sequence[Lesson]) -> float:
+    """The usual length of wear that was reported inside an alarm that was called early, or 0."""
+    early = _spans([each for each in lessons if each.label < 0 and each.source == "verdict"])
+    lengths = []
+    for fault in lessons:
+        if fault.label > 0 and fault.source == "stretch" and fault.machine in early:
+            (raised, cleared), began = early[fault.machine], fault.ts[0]
+            if ((raised + fault.seconds / 2 < began) & (began < cleared)).any() and _grows(fault):
+                lengths.append(fault.seconds)
+    return median(lengths) if lengths else 0.0
+
+
+def _groups(lesson: Lesson, faults: dict[str, Floats], warning: float) -> Iterator[Group]:
+    """What a lesson says is faulty, and what it says is healthy."""
+    ts = np.concatenate((lesson.lead_ts, lesson.ts))
+    rows = np.concatenate((lesson.lead.reshape(-1, lesson.rows.shape[1]), lesson.rows))
+    worn = bool(warning) and _grows(lesson)
+    if lesson.label > 0 and worn:
+        late = ts >= ts[-1] - HEAD_START * (
+            lesson.seconds if lesson.source == "stretch" else warning
+        )
+        yield Group(lesson.channels, rows[late], 1)
+        yield Group(lesson.channels, rows[~late], -1)
+        return
+    if lesson.label > 0:
+        # A fault need not show from its first reading to its last.
+        strongest = np.argsort(-lesson.rows.sum(axis=1), kind="stable")
+        yield Group(lesson.channels, lesson.rows[strongest[: (len(strongest) + 1) // 2]], 1)
+        ts, rows = lesson.lead_ts, rows[: len(lesson.lead_ts)]
+    healthy = np.ones(len(ts), np.bool_)
+    if lesson.machine in faults and lesson.source != "example":
+        began, ended = faults[lesson.machine][:, :, np.newaxis]
+        healthy = ((ts < began) | (ts > ended)).all(axis=0)
+    plain = rows[:, 0] > -STARTING_BIAS
+    if not warning:
+        rows[plain, 1:] = 0  # the starting rule raised these, and no other feature is to blame
+    elif not worn:
+        healthy &= ~plain
+    elif healthy.all():
+        return  # nothing says when this wear began to matter
+    yield Group(lesson.channels, rows[healthy], -1)
+
+
+def _room(faults: list[Lesson]) -> dict[str, float]:
+    """How much weight each channel's features may gain."""
+    jumps: Counter[str] = Counter()
+    shifts: Counter[str] = Counter()
+    for fault in faults:
+        risen = _risen(fault)
+        jumps.update(name for name in risen if ":jump_" in name)
+        # Levels shift through good times and bad. One shift may be chance, and none is needed
+        # to explain an alarm that came anyway.
+        shifts.update(name for name in risen if ":shift_" in name and fault.source != "verdict")
+    shares = {name: count / 3 for name, count in jumps.items()}
+    shares |= {name: (count - 1) / 2 for name, count in shifts.items()}
+    return {name: MOST_WEIGHT * min(share, 1) for name, share in shares.items()}
+
+
+def _risen(fault: Lesson) -> list[str]:
+    """The features that were higher during a fault than before it."""
+    rise = np.sort(fault.rows, axis=0)[len(fault.rows) * 2 // 3]
+    if len(fault.lead):
+        rise = rise - np.sort(fault.lead, axis=0)[len(fault.lead) * 2 // 3]
+    names = feature_names("condition", list(fault.channels))
+    return [names[j] for j in np.flatnonzero(rise > 0.1)]

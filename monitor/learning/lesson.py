@@ -1,6 +1,6 @@
 """What one label teaches. Lessons are the record: a model's weights follow from them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Literal, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ Source = Literal["verdict", "reading", "stretch", "example"]
 
 MAX_EXAMPLES = 32
 _FORMAT = 1
+_ARRAYS = ("ts", "lead_ts", "lead")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,10 +34,22 @@ class Lesson:
     """For each feature set, a row an example. All are kept, so a profile can change features."""
     turn: int = 0
     """Set by the model that is first taught it. It orders lessons that share an `at`."""
+    lead_ts: Floats = field(default_factory=lambda: np.zeros(0))
+    lead: Floats = field(default_factory=lambda: np.zeros(0))
+    """Before a fault: condition features from the quiet time that led up to it."""
+
+    @property
+    def rows(self) -> Floats:
+        """The examples in condition features."""
+        return self.examples["condition"]
+
+    @property
+    def seconds(self) -> float:
+        return float(self.ts[-1] - self.ts[0])
 
     def to_bytes(self) -> bytes:
         document = {field.name: getattr(self, field.name) for field in fields(self)}
-        document["ts"] = self.ts.tolist()
+        document |= {name: document[name].tolist() for name in _ARRAYS}
         document["examples"] = {name: rows.tolist() for name, rows in self.examples.items()}
         return orjson.dumps({"format": _FORMAT, **document})
 
@@ -46,7 +59,7 @@ class Lesson:
         if (found := document.pop("format")) != _FORMAT:
             raise ValueError(f"a lesson is stored in format {found}, and only {_FORMAT} is known")
         document["channels"] = tuple(document["channels"])
-        document["ts"] = np.array(document["ts"], np.float64)
+        document |= {name: np.array(document[name], np.float64) for name in _ARRAYS}
         # JSON spells a missing value null, which numpy reads back as NaN.
         document["examples"] = {
             name: np.array(rows, np.float64) for name, rows in document["examples"].items()

@@ -140,6 +140,15 @@ class Model:
         place = self._syllabus.find(lesson_id)
         return None if place is None else self._syllabus.lesson(place)
 
+    def stands(self, lesson: Lesson) -> bool:
+        """Whether no rollback or import has set it aside."""
+        return not any(after < lesson.turn <= last for after, last in self._ledger.aside)
+
+    @property
+    def basis(self) -> tuple[bool, Turns]:
+        """Whether it is frozen, and what is set aside. It changes when other lessons count."""
+        return self._ledger.frozen, self._ledger.aside
+
     def _remove(self, lesson_id: str) -> bool:
         place = self._syllabus.find(lesson_id)
         if place is not None:
@@ -189,7 +198,8 @@ class Model:
         if perceptron.learner != "averaged":
             self._learn(perceptron, lessons)
         elif lessons:
-            fit = condition.refit(lessons, names)
+            start = perceptron.blocks[0, rows, WEIGHT]
+            fit = condition.refit(lessons, names, start, perceptron.bias)
             perceptron.blocks[:, rows, WEIGHT], perceptron.state[:, BIAS] = fit
         return perceptron
 

@@ -2,19 +2,18 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
 from pydantic import (
     Field,
     SecretStr,
-    StringConstraints,
     ValidationError,
     field_validator,
     model_validator,
 )
 
 from monitor.settings.broker import Broker
-from monitor.settings.detection import Detection
+from monitor.settings.detection import ChannelName, Detection
 from monitor.settings.http import HostAndPort
 from monitor.settings.learning import Learning
 from monitor.settings.protection import Machine, Protection
@@ -22,7 +21,6 @@ from monitor.settings.section import Section
 from monitor.settings.sources import Source
 from monitor.settings.units import unit_named
 
-ChannelName = Annotated[str, StringConstraints(to_lower=True, strip_whitespace=True, min_length=1)]
 USUAL_UNITS = {"temperature": "°C", "vibration": "mm/s"}
 
 
