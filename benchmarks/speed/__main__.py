@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import signal
 import sys
 import traceback
 
@@ -40,6 +41,7 @@ def main(rows, quick, as_json, **given):
     """Measure the chosen rows, or all, as a Markdown table. Needs Linux, Mosquitto and npm."""
     if not rig.program("mosquitto"):
         raise click.ClickException("install Mosquitto first")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that children are ended
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     effort = (QUICK if quick else FULL)._replace(**{k: v for k, v in given.items() if v})
     click.echo(f"{os.cpu_count()} cores, Python {platform.python_version()}, {effort}", err=True)

@@ -28,7 +28,16 @@ def install_node_red():
 class Bench(ExitStack):
     """`consumer` is "monitor", "plain" or "node-red". `settings` is TOML for the daemon."""
 
-    def __init__(self, machines=1000, consumer="monitor", settings="", options=ROOMY, scheme=None):
+    def __init__(
+        self,
+        machines=1000,
+        consumer="monitor",
+        *,
+        settings="",
+        options=ROOMY,
+        scheme=None,
+        warmup=WARMUP,
+    ):
         super().__init__()
         self.fleet = Fleet(machines)
         self.expected = 0
@@ -45,7 +54,7 @@ class Bench(ExitStack):
             stack.callback(self.broker.kill)
             self.broker.start()
             self.hose = stack.enter_context(closing(Firehose(self.broker.port)))
-            settings = f"profiles.default.warmup = {WARMUP}\n{settings}"
+            settings = f"profiles.default.warmup = {warmup}\n{settings}"
             self.consumer = rig.Daemon(self.folder, url or self.broker.url, settings)
             stack.callback(self.consumer.kill)
             self._start(consumer)

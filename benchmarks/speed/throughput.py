@@ -7,7 +7,7 @@ from statistics import median
 import orjson
 
 from benchmarks.speed.bench import Bench, install_node_red
-from benchmarks.speed.load import WARMUP, varint
+from benchmarks.speed.load import varint
 from benchmarks.speed.result import Figure, alternate, timed
 
 RATE = "readings per CPU-second"
@@ -94,10 +94,10 @@ def sources(effort):
     """Mapped JSON and Sparkplug B, against native readings."""
 
     def run(settings="", encode=None):
-        with Bench(settings=settings) as bench:
+        with Bench(settings=settings, warmup=50) as bench:
             if encode is _sparkplug:
                 bench.rate(1, encode=partial(_sparkplug, birth=True))
-            bench.rate(WARMUP, encode=encode)
+            bench.rate(60, encode=encode)
             return bench.rate(effort.steps, encode=encode)
 
     rates = alternate(
