@@ -136,3 +136,35 @@ def test_a_machine_overrides_its_profile_key_by_key():
 def test_bad_settings_name_the_cause(profile, machine, message):
     with pytest.raises(ValidationError, match=message):
         Settings.model_validate({"profiles": {"default": profile}, "machines": {"m": machine}})
+
+
+def test_a_low_limit_is_suppressed_while_stopped_and_shown_at_the_start():
+    room = ControlRoom(limits={"flow": {"low_alarm": 10}})
+    room.run(20, running=1, flow=30)
+    assert room.run(20, running=0, flow=0) == []
+    room.restart()
+    assert room.wait(1) == []
+    assert [alarm.state for alarm in room.board.open()] == ["suppressed"]
+    assert room.states["pump"]["state"] == "stopped"
+    assert room.run(running=1, flow=0) == ["raised low_alarm:flow"]
+    assert room.run(5, running=0, flow=0) == []
+    assert [alarm.state for alarm in room.board.open()] == ["unacknowledged"]
+
+
+def test_a_low_limits_delay_covers_the_run_down_and_the_run_up():
+    room = ControlRoom(limits={"flow": {"low_alarm": 10, "delay": 10}}, warmup=100)
+    room.run(200, flow=30)
+    assert room.run(500, vibration=0, flow=0) + room.run(8, flow=0) == []
+    assert "raised low_alarm:flow" in room.run(5, flow=0)
+
+
+def test_an_inferred_stop_hides_no_high_limit_and_no_sensor_alarm():
+    room = ControlRoom(limits=HOT, warmup=100)
+    room.run(200)
+    room.run(50, vibration=0)
+    assert room.states["pump"]["state"] == "stopped"
+    assert room.run(50, vibration=0, temperature=75) == [
+        "raised high_warning:temperature",
+        "raised stuck:temperature",
+    ]
+    assert room.wait(60) == ["raised silent"]

@@ -117,3 +117,10 @@ def test_channels_on_separate_topics_are_not_missing_after_an_outage():
             room.run(50, a=lambda i: i if i % 2 else None, b=lambda i: None if i % 2 else i) == []
         )
         room.wait(DAY)
+
+
+def test_values_held_while_a_machine_is_switched_off_are_not_stuck():
+    room = ControlRoom(sensors={"vibration": {"stuck": 60}})
+    room.run(200, running=1)
+    assert room.run(500, running=0, temperature=60, vibration=2) + room.run(50, running=1) == []
+    assert room.run(50, running=1, temperature=60) == ["raised stuck:temperature"]

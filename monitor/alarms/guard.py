@@ -41,6 +41,7 @@ def configure(m: Row, channels: Rows, names: Sequence[str], protection: Protecti
 def guard(m: Row, channels: Rows, ts: float, values: Floats, flags: int) -> bool:
     """Blank the values that must not reach a baseline. True if any condition changed."""
     changed = False
+    switched_off = m["stopped"] and m["run_index"] >= 0  # by its own signal, not by inference
     for i in range(len(values)):
         c, value = channels[i], values[i]
         found = 0 if isnan(value) else flaw(c, value)
@@ -60,6 +61,8 @@ def guard(m: Row, channels: Rows, ts: float, values: Floats, flags: int) -> bool
             if not found:
                 if value != c["good_value"] or not c["good_known"]:
                     note_change(c, ts, value)
+                elif switched_off:  # a controller holds its last values
+                    c["good_since"] = ts
                 elif not flags & ON_CHANGE:
                     note_repeat(c, ts)
                 # A stuck value may be a sensor at the end of its scale, so limits still see it.
