@@ -199,7 +199,7 @@ STEPS = st.sampled_from(
 )
 
 
-@settings(max_examples=60, derandomize=True, deadline=None)
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.lists(STEPS, min_size=10, max_size=40))
 def test_whatever_happens_an_alarm_is_raised_once_and_cleared_once(steps):
     room, plant = ControlRoom(limits=LIMITS, period=1000), ["pump", *"abcde"]

@@ -5,13 +5,11 @@ from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
+from monitor.settings.detection import ChannelName
 from monitor.settings.section import Section
 
-ChannelPattern = Annotated[
-    str, StringConstraints(to_lower=True, strip_whitespace=True, min_length=1)
-]
 THRESHOLDS = ("low_alarm", "low_warning", "high_warning", "high_alarm")
 MOST_SENTINELS = 4
 
@@ -103,9 +101,9 @@ def _rule(rules: Mapping[str, Rule], channel: str, default: Rule) -> Rule:
 class Protection(Section):
     """The keys of a profile that protect a machine from its first reading."""
 
-    limits: dict[ChannelPattern, Limit] = Field(default_factory=dict)
+    limits: dict[ChannelName, Limit] = Field(default_factory=dict)
     """By channel, or by a pattern such as "*_velocity"."""
-    sensors: dict[ChannelPattern, Sensor] = Field(default_factory=dict)
+    sensors: dict[ChannelName, Sensor] = Field(default_factory=dict)
     """By channel or pattern."""
     period: SecondsOrNever | None = None
     """Seconds between messages, or false if silence is normal. Unset, it is learned."""
@@ -139,5 +137,5 @@ class Machine(Section):
     area: str = ""
     profile: str | None = None
     """Takes precedence over the profiles' own `machines` patterns."""
-    limits: dict[ChannelPattern, Limit] = Field(default_factory=dict)
+    limits: dict[ChannelName, Limit] = Field(default_factory=dict)
     """These replace the profile's, key by key."""
