@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench dashboards constraints clean
+.PHONY: demo test test-cluster lint bench bench-cluster dashboards constraints clean
 
 demo: .venv/has-demo
 	$(BIN)/monitor demo $(ARGS)
@@ -9,7 +9,21 @@ demo: .venv/has-demo
 test: .venv/has-dev
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/has-dev
+# Run as root, PostgreSQL drops to the user nobody, who must be able to read its programs.
+SERVERS ?= $(if $(filter 0,$(shell id -u)),/var/cache/sensor-monitor,build)/servers
+
+test-cluster: .venv/has-cluster $(SERVERS)/installed
+	CLUSTER_SERVERS=$(SERVERS) $(BIN)/pytest $(or $(ARGS),tests/cluster)
+
+bench-cluster: .venv/has-cluster $(SERVERS)/installed
+	CLUSTER_SERVERS=$(SERVERS) $(BIN)/python -m benchmarks.cluster $(ARGS)
+
+$(SERVERS)/installed:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install RabbitMQ and PostgreSQL from conda-forge." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix $(abspath $(SERVERS)) --override-channels --channel conda-forge "rabbitmq-server=4.2" "postgresql>=16"
+	@touch $@
+
+lint: .venv/has-cluster
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,7 +38,7 @@ dashboards: .venv/has-dev
 # Pins the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet --disable-pip-version-check -e ".[demo,plot,dev]"
+	build/pins/bin/pip install --quiet --disable-pip-version-check -e ".[demo,plot,dev,cluster]"
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 clean:
@@ -41,6 +55,10 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check $(PINS)
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e ".[demo,plot,dev]"
 	@touch $@ .venv/has-demo
+
+.venv/has-cluster: .venv/has-dev
+	$(INSTALL) -e ".[cluster]"
+	@touch $@
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'

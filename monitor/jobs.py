@@ -14,7 +14,7 @@ from monitor.settings import Settings
 from monitor.store import CannotStore
 
 DEAD_SECONDS = 30.0
-NEED_RESTART = ("prefix", "state", "broker", "http", "token", "token_file")
+NEED_RESTART = ("prefix", "state", "broker", "http", "token", "token_file", "cluster")
 
 Answer = TypeVar("Answer")
 log = structlog.get_logger()
@@ -29,6 +29,10 @@ class Jobs(ABC):
         self._jobs: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._stopping = False
         self._beat = time.monotonic()
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping
 
     @property
     def alive(self) -> bool:

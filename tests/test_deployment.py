@@ -26,13 +26,23 @@ def output(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
-def test_compose_is_pinned_private_and_needs_no_variables(need):
-    command = [need("docker-compose"), "--profile", "demo", "config", "--format", "json"]
+@pytest.mark.parametrize("file", ["docker-compose.yml", "docker-compose.cluster.yml"])
+def test_compose_is_pinned_private_and_needs_no_variables(need, file):
+    command = [
+        need("docker-compose"),
+        "-f",
+        file,
+        "--profile",
+        "demo",
+        "config",
+        "--format",
+        "json",
+    ]
     services = json.loads(output(*command, cwd=ROOT, env={}))["services"]
     assert services["simulator"]["profiles"] == ["demo"]
     for name, service in services.items():
         assert (
-            re.search(r":v?\d+\.\d+\.\d+$", service["image"])
+            re.search(r":v?\d+\.\d+\.\d+$|^postgres:\d+\.\d+$", service["image"])
             if "image" in service
             else service["user"] != "0"
         )

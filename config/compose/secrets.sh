@@ -16,6 +16,8 @@ secret() {
 secret token 10001
 secret grafana 472
 secret monitor 10001
+secret rabbitmq 10001
+secret postgres 10001
 secret simulator 10002
 secret sensor 1883
 secret operator 1883

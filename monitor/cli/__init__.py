@@ -19,6 +19,9 @@ COMMANDS = {
     "label": "Give or retract feedback.",
     "model": "Show, roll back, freeze, export and import models.",
     "backup": "Copy a running daemon's state.",
+    "gateway": "In a cluster: connect a plant's MQTT broker.",
+    "worker": "In a cluster: score a share of the machines.",
+    "migrate": "Copy a stopped daemon's state into a cluster.",
 }
 
 

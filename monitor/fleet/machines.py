@@ -63,6 +63,10 @@ class Machine:
         return self.channels["latest"].copy()
 
 
+def machine_record(machine: Machine, index: int, taken: int) -> Record:
+    return Record(machine.name, _HEADER.pack(index, taken) + machine.snapshot)
+
+
 class Fleet:
     def __init__(
         self, settings: Settings, archive: Archive, models: Models, mapped: set[str]
@@ -254,8 +258,7 @@ class Fleet:
 
     def _save(self, machine: Machine) -> None:
         machine.snapshot = self._snapshot(machine)
-        header = _HEADER.pack(machine.index, self.accepted)
-        self._archive.put("machines", Record(machine.name, header + machine.snapshot))
+        self._archive.put("machines", machine_record(machine, machine.index, self.accepted))
 
     def _recover(self) -> None:
         arrays, accepted = self.arrays, 0

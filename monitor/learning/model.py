@@ -149,6 +149,10 @@ class Model:
         """Whether it is frozen, and what is set aside. It changes when other lessons count."""
         return self._ledger.frozen, self._ledger.aside
 
+    def lessons(self) -> list[Lesson]:
+        """The labels that count, oldest first."""
+        return self._syllabus.newest(len(self._syllabus), self._ledger.aside)
+
     def _remove(self, lesson_id: str) -> bool:
         place = self._syllabus.find(lesson_id)
         if place is not None:

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from monitor.settings.broker import Broker
+from monitor.settings.cluster import Cluster
 from monitor.settings.detection import ChannelName, Detection
 from monitor.settings.http import HostAndPort
 from monitor.settings.learning import Learning
@@ -63,6 +64,7 @@ class Settings(Section):
     shadow: bool = False
     """Score and record, but publish no alarms."""
     broker: Broker = Broker()
+    cluster: Cluster = Cluster()
     caps: Caps = Caps()
     history: History = History()
     profiles: dict[str, Profile] = Field(default_factory=dict, validate_default=True)

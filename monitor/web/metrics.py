@@ -28,6 +28,7 @@ SERVICE = {
     "store_writable": "1 while the store takes writes.",
     "store_bytes": "Size of the store.",
     "store_free_bytes": "Free space on the store's disk.",
+    "shards": "Shards that this worker of a cluster holds.",
 }
 METRICS = {
     **SERVICE,
