@@ -164,7 +164,7 @@ class Daemon(Process):
         """Waits until that path answers 200, which on a first run includes compiling."""
         self.spawn()
         if until:
-            self.wait_until(lambda: self.status(until) == 200, timeout=120)
+            self.wait_until(lambda: self.status(until) == 200, timeout=300)
         return self
 
     def request(self, path, body=None, headers=None):

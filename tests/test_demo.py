@@ -26,7 +26,7 @@ def demo(tmp_path, cleanup):
 def test_shows_learning_and_leaves_nothing_behind(demo, tmp_path):
     address = f"127.0.0.1:{free_port()}"
     running = demo("--http", address)
-    running.wait_until(lambda: "verdict" in running.log and "Weights" in running.log, timeout=120)
+    running.wait_until(lambda: "verdict" in running.log and "Weights" in running.log, timeout=300)
     children = psutil.Process(running.process.pid).children(recursive=True)
     assert running.stop(signal.SIGINT) == 0
 

@@ -250,3 +250,18 @@ def test_a_topic_from_earlier_settings_does_not_double_readings(start_daemon, cl
     client.publish("monitor/feedback/pump", {"retract": "nothing"})
     client.wait("monitor/receipt/pump")
     assert daemon.get("/api/machines")[0]["readings"] == 1
+
+
+def test_a_backlog_is_taken_in_bounded_batches_without_timing_out(broker, client, link):
+    transport = ready(link(broker.url, keepalive=1))
+    for _ in range(150):
+        client.publish("in/a", bytes(25_000))
+    client.flush()
+    sizes = []
+    while sum(sizes) < 150:
+        sizes.append(len(transport.receive(1)))
+        transport.acknowledge()
+        assert transport.ready
+        time.sleep(0.15)
+    assert max(sizes) <= 11
+    assert "timeout" not in broker.log

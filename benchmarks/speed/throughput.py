@@ -76,8 +76,10 @@ def links(effort):
     """MQTT 3.1.1, TLS and WebSockets, against MQTT 5 on TCP."""
 
     def run(**options):
-        with Bench(**options) as bench:
-            return bench.warm_up().rate(effort.steps)
+        # Not by arrays, which Mosquitto's WebSocket listener passes on at a crawl.
+        with Bench(warmup=50, **options) as bench:
+            bench.rate(60)
+            return bench.rate(effort.steps)
 
     rates = alternate(
         effort.runs,

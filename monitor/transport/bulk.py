@@ -52,22 +52,21 @@ class BulkClient(Client):
 
     def _available(self) -> bytes:
         # TCP gives all that it has in one call; TLS and WebSockets give one record or frame.
-        plain = type(self.socket()) is socket.socket
+        plain, recv = type(self.socket()) is socket.socket, super()._sock_recv
         chunks: list[bytes] = []
         room = BATCH_BYTES
-        while room > 0:
-            try:
-                chunk = super()._sock_recv(room if plain else _TLS_RECORD)
-                if not chunk:
+        try:
+            while room > 0:
+                if not (chunk := recv(room if plain else _TLS_RECORD)):
                     raise ConnectionResetError
-            except OSError as error:
-                # What came before a close may say why. The next call meets the error again.
-                if chunks or isinstance(error, BlockingIOError):
-                    break
+                chunks.append(chunk)
+                room = 0 if plain else room - len(chunk)
+        except OSError as error:
+            # What came before a close may say why. The next call meets the error again.
+            if not (chunks or isinstance(error, BlockingIOError)):
                 raise
+        if chunks:
             self.heard_at = time.monotonic()
-            chunks.append(chunk)
-            room = 0 if plain else room - len(chunk)
         return b"".join(chunks)
 
     def _sock_recv(self, bufsize: int) -> bytes:
