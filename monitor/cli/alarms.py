@@ -43,6 +43,8 @@ def list_alarms(client: Client, since: float | None, until: float | None, **quer
 
 def _list(client: Client, limit: int = 1000, **query: Any) -> None:
     found = client.get("alarms", limit=limit, **query)
+    if not found and query.get("machine") not in (None, "", "_plant"):
+        client.get("machines", query["machine"])  # a mistyped id must not pass for a calm machine
     more = [f"Only the first {limit} are shown; narrow the list with --machine, --from or --to."]
     client.show(found, lambda: alarm_table(found) + (more if len(found) == limit else []))
 

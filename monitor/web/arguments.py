@@ -100,7 +100,7 @@ class Change(Nothing):
 
 
 class Rollback(Change):
-    version: int = Field(ge=0, le=2**53)
+    version: int = Field(ge=0, le=2**53, strict=True)
 
 
 class Freeze(Change):

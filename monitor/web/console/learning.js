@@ -201,9 +201,7 @@ function changes(versions) {
   const cause = ({ cause: name, label, machine, by, to }) =>
     name === "feedback"
       ? `${label > 0 ? "Fault" : "Normal"} on ${machine}`
-      : name === "quiet"
-        ? `Quiet running of ${machine}`
-        : `${sentence(name)}${to == null ? "" : ` to ${to}`}${by ? ` by ${by}` : ""}`;
+      : `${sentence(name)}${to == null ? "" : ` to ${to}`}${by ? ` by ${by}` : ""}`;
   return table(
     ["Version", "When", "Cause"],
     versions.map((each) => [count(each.version), each.at ? moment(each.at) : "–", cause(each)]),
