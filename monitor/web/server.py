@@ -1,7 +1,9 @@
 """Runs the HTTP server in a thread, beside the daemon's loop."""
 
+import asyncio
 import socket
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from threading import Thread
 
@@ -37,6 +39,16 @@ def listen(address: str) -> socket.socket:
         ) from None
 
 
+class _Server(uvicorn.Server):
+    """Sleeps until it is told to end, where uvicorn would look ten times a second."""
+
+    ending: Future[None]
+
+    async def main_loop(self) -> None:
+        await self.on_tick(0)  # which sets the headers of every answer
+        await asyncio.wrap_future(self.ending)
+
+
 @contextmanager
 def serving(app: ASGIApp, address: str) -> Iterator[None]:
     config = uvicorn.Config(
@@ -50,15 +62,17 @@ def serving(app: ASGIApp, address: str) -> Iterator[None]:
         access_log=False,
         headers=list(HEADERS.items()),
         server_header=False,
+        date_header=False,
         proxy_headers=False,
         limit_concurrency=CONNECTIONS,
         timeout_graceful_shutdown=GRACE_SECONDS,
     )
-    server = uvicorn.Server(config)
+    server = _Server(config)
+    server.ending = Future()
     thread = Thread(target=server.run, args=([listen(address)],), name="http", daemon=True)
     thread.start()
     try:
         yield
     finally:
-        server.should_exit = True
+        server.ending.set_result(None)
         thread.join(2 * GRACE_SECONDS)

@@ -46,10 +46,14 @@ def test_false_alarm_changes_the_weights_and_undo_restores_them(site, page):
     expect(page.get_by_role("status")).to_contain_text("Undone")
     assert weights(site.daemon) == before
 
+    card.get_by_role("button", name="False alarm").click()
+    card.get_by_role("button", name="Accept as new normal").click()
+    expect(card).to_contain_text("Cleared")
+
 
 def test_markup_stays_text_and_the_keyboard_is_enough(site, page):
     alarm_id, note = site.overheat("guarded-named"), "<b>hot</b><script>alert(1)</script>"
-    page.goto(site.daemon.url)
+    assert "default-src 'none'" in page.goto(site.daemon.url).headers["content-security-policy"]
     expect(page.get_by_role("searchbox")).to_be_visible()
     page.keyboard.type("/hall 2")
     expect(page.get_by_role("listitem")).to_have_text([re.compile("<img src=x onerror")])

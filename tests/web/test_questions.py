@@ -1,6 +1,8 @@
 """Answers that are merged from several engines equal those of one engine with all the machines."""
 
 import json
+from bisect import bisect
+from random import Random
 
 import pytest
 
@@ -49,3 +51,24 @@ def test_a_flood_is_seen_even_if_no_shard_has_one():
     assert plant["alarms"]["flood"]
     assert (plant["machines"], plant["states"]["alarm"], plant["raised"]["limit"]) == (24, 6, 18)
     assert [count for _, count in plant["alarms"]["worst"]] == [2] * 6 + [1] * 4
+
+
+def test_the_default_model_has_a_picture_that_agrees_with_its_alarms():
+    engine, rng = (
+        Engine(Settings.model_validate({"profiles": {"default": {"warmup": 200}}})),
+        Random(1),
+    )
+    for i in range(330):
+        reading = {"ts": NOW + i, "a": rng.gauss(60, 1), "b": rng.gauss(2 if i < 300 else 4, 0.1)}
+        engine.feed([Message("monitor/reading/m", json.dumps(reading).encode(), NOW + i)])
+    verdict = {"alarm_id": engine.board.open()[0].id, "label": "alarm"}
+    engine.feed([Message("monitor/feedback/m", json.dumps(verdict).encode(), NOW + 330)])
+    picture = merged([engine], "model", profile="default")["boundary"]
+
+    def score_near(x, y):
+        return picture["scores"][bisect(picture["y"], y)][bisect(picture["x"], x)]
+
+    [point] = picture["points"]
+    assert picture["axes"] == ["a", "b"]
+    assert point["at"][1] > abs(point["at"][0])
+    assert score_near(0, 0) < 0 < score_near(*point["at"])

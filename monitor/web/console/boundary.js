@@ -4,7 +4,9 @@ import { axes, line, scale, stretched, ticks } from "./chart.js";
 import { h } from "./dom.js";
 import { counted, number } from "./words.js";
 
-export function boundary({ axes: [across, up], points, x: xs, y: ys, scores }) {
+const SPREADS = [-1000, -100, -10, -3, 0, 3, 10, 100, 1000];
+
+export function boundary({ axes: [across, up], log, points, x: xs, y: ys, scores }) {
   const [x, y] = [scale(xs[0], xs.at(-1)), scale(ys.at(-1), ys[0])];
   const corner = (i, j) => ({ at: [x(xs[i]), y(ys[j])], score: scores[j][i] });
   let [region, edge] = ["", ""];
@@ -18,7 +20,12 @@ export function boundary({ axes: [across, up], points, x: xs, y: ys, scores }) {
     }
   }
   const captions = (values, at) =>
-    ticks(values[0], values.at(-1), 6).map((value) => [at(value), number(value, true)]);
+    (log ? SPREADS : ticks(values[0], values.at(-1), 6))
+      .map((value) => [
+        at(log ? Math.sign(value) * Math.log1p(Math.abs(value)) : value),
+        number(value, true),
+      ])
+      .filter(([place]) => 0 <= place && place <= 100);
   const point = ({ label, at }, i) =>
     h(
       "svg.point",

@@ -91,6 +91,11 @@ function actions(app, alarm) {
       "aria-pressed": `${verdict === label}`,
     });
   };
+  // A false alarm that still stands will not end until someone accepts the level that raised it.
+  const acceptable =
+    verdict === "normal" && alarm.cleared == null && ["learned", "drift"].includes(alarm.kind);
+  const accept = () =>
+    send(machine, "feedback", { alarm_id, label: "normal", accept: true, note: draft.note });
   const withdraw = async () => {
     const labels = await get(["machines", machine, "labels"], { from: alarm.opened, limit: 1000 });
     await retract(labels.find((label) => label.alarm_id === alarm_id && !label.retracted)?.id);
@@ -104,6 +109,8 @@ function actions(app, alarm) {
       judge("Real fault", "alarm", "marked as real"),
       judge("False alarm", "normal", "marked as false"),
     ],
+    acceptable &&
+      button("Accept as new normal", accept, "its baseline has moved", ({ id }) => retract(id)),
     verdict && button("Withdraw verdict", withdraw, "verdict withdrawn", null, { class: "plain" }),
     h("input", {
       "aria-label": "Note",

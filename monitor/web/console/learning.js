@@ -21,8 +21,7 @@ const VERSIONS = 6;
 const AXES = {
   raw: "In the sensors' own units.",
   standard: "In standard deviations from each machine's mean.",
-  condition:
-    "For a sudden move from the baseline, in spreads. The model also weighs lasting shifts.",
+  condition: "For a sudden move from the baseline, in spreads. The model also weighs slow change.",
 };
 
 export function learning(app, chosen) {
@@ -133,7 +132,7 @@ function weights(model) {
       h(
         "span",
         model.features === "condition"
-          ? name.replace(/:(\w+)$/, ": $1").replace(/_(up|down|jump)$/, " $1")
+          ? name.replace(/:(\w+)$/, ": $1").replace(/_([a-z]+)$/, " $1")
           : name,
       ),
       h(
