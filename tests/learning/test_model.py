@@ -143,6 +143,15 @@ def test_an_import_goes_on_learning_where_the_export_left_off(learner):
     assert (m.features, weights(m)) == ("condition", own)
 
 
+def test_an_imported_condition_model_outlasts_the_next_lesson():
+    exported = model("averaged", "condition", lessons(2)).export()
+    exported["parameters"]["bias"] = -30.0
+    m = model("averaged", "condition")
+    m.load(exported, 1.0, "ann")
+    m.teach(lesson("next", (0.1, 0.1), -1))
+    assert m.bias == pytest.approx(-30, abs=1)
+
+
 @pytest.mark.parametrize(
     ("damage", "named"),
     [
