@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from math import inf
 from typing import Any
 
@@ -101,8 +102,8 @@ class Engine:
 
     def take(self, items: Iterable[Item]) -> list[Message]:
         """As `feed`, for what has been decoded already."""
-        for item in items:
-            self._shielded(self._take, item)
+        for labels, run in groupby(items, lambda item: isinstance(item, Feedback)):
+            self._shielded(self._take_labels if labels else self._take_each, run)
         out, self._out = self._out, []
         return out
 
@@ -141,6 +142,14 @@ class Engine:
     def states(self) -> list[Message]:
         """Every machine's retained state, for a broker that may have lost them."""
         return [] if self.settings.shadow else [*map(self._retained, self.conditions.values())]
+
+    def _take_labels(self, items: Iterable[Item]) -> None:
+        with self.models.burst():
+            self._take_each(items)
+
+    def _take_each(self, items: Iterable[Item]) -> None:
+        for item in items:
+            self._shielded(self._take, item)
 
     def _take(self, item: Item) -> None:
         if isinstance(item, Readings):

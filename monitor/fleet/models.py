@@ -1,6 +1,7 @@
 """Each profile's model, laid out for the compiled loop."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -26,9 +27,23 @@ class Models(dict[str, Model]):
         self.rows: Ints = np.zeros(0, np.int32)
         """For each kind of machine, end to end: the model's row for each of its features."""
         self._starts: dict[tuple[str, str, tuple[str, ...]], int] = {}
+        self._replicated = build is not Model
+        """Replicas repeat each change by itself, so their labels cannot share a refit."""
         self._revisions: list[int] = []
         self._packed: tuple[Floats, Ints]
         self._features = {name: model.features for name, model in self.items()}
+
+    @contextmanager
+    def burst(self) -> Iterator[None]:
+        """Let labels that arrive with no reading between them share one refit."""
+        for model in self.values():
+            model.in_burst = not self._replicated
+        try:
+            yield
+        finally:
+            for model in self.values():
+                model.in_burst = False
+                model.settle()
 
     def switched(self) -> list[str]:
         """The profiles whose feature set an import or a rollback has changed since last asked."""

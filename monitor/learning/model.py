@@ -31,6 +31,8 @@ from monitor.learning.versions import Document, Versions
 from monitor.settings import Profile
 from monitor.settings.learning import LEARNERS
 
+SEASONED, LONGEST_BURST = 1000, 250
+"""Past the first number of lessons, up to the second may share one refit."""
 LARGEST_IMPORTED = 1e60
 """Leaves room to go on learning within the bounds of a stored model."""
 
@@ -54,6 +56,9 @@ class Model:
         self.name, self._profile, self._archive = profile_name, profile, archive
         self.revision = 0
         """Rises whenever `params` or `features` changes."""
+        self.in_burst = False
+        """Whoever sets it promises to call `settle` before the weights are used or committed."""
+        self._waiting: list[Lesson] = []
         self._rows_given: dict[FeatureSet, list[str]] = {}
         """Rows stay valid even if an import changes the feature set and a rollback restores it."""
         settings = [profile.learner, profile.features, profile.learning_rate]
@@ -122,11 +127,20 @@ class Model:
         last = self._syllabus.add(lesson) == len(self._syllabus) - 1
         if last and not repeated and self.features != "condition":
             self._step(lesson)
-        else:
-            self._drop_surplus()
-            self._relearn(river=repeated)
-        details = {"lesson": lesson.id, "machine": lesson.machine, "label": lesson.label}
-        self._record("feedback", lesson.at, **details)
+            self._record_feedback(lesson)
+            return
+        self._drop_surplus()
+        self._waiting.append(lesson)
+        shared = self.in_burst and len(self._syllabus) > SEASONED and not repeated
+        if not shared or len(self._waiting) >= LONGEST_BURST:
+            self.settle(river=repeated)
+
+    def settle(self, river: bool = False) -> None:
+        """Refit, if any lesson is waiting for that."""
+        if self._waiting:
+            last, self._waiting = self._waiting[-1], []
+            self._relearn(river)
+            self._record_feedback(last)
 
     def forget(self, lesson_id: str, now: float) -> None:
         """Leave the weights that the other lessons lead to."""
@@ -241,6 +255,9 @@ class Model:
         return [(self.challengers[name], perceptron) for name, perceptron in self._own.items()]
 
     # Versions
+
+    def _record_feedback(self, of: Lesson) -> None:
+        self._record("feedback", of.at, lesson=of.id, machine=of.machine, label=of.label)
 
     def _record(self, cause: str, now: float, **details: object) -> None:
         """Store the model and, unless it is frozen against this cause, make that a version."""

@@ -79,3 +79,20 @@ def test_a_rollback_changes_what_alarms_at_once():
     assert model.versions()[0]["lesson"] == label_key("pump", "one")
     model.rollback(0, START + 1, "ann")
     assert not alarms_on(monitor, hot, start=START + 2).any()
+
+
+def test_a_burst_of_labels_ends_at_the_weights_of_labels_given_singly(monkeypatch):
+    monkeypatch.setattr("monitor.learning.model.SEASONED", 5)
+    random = np.random.default_rng(3)
+    healthy, examples = random.normal(10, 1, (150, 2)), random.normal(10, 8, (20, 2))
+    bodies = ({"label": a > 10, "reading": {"a": a, "b": b}} for a, b in examples.tolist())
+    labels = [Message("monitor/feedback/pump", json.dumps(b).encode(), START + 150) for b in bodies]
+    models = []
+    for batches in ([labels], [[label] for label in labels]):
+        alarms_on(monitor := engine(learner="logistic", warmup=100), healthy)
+        for batch in batches:
+            monitor.feed(batch)
+        models.append(monitor.models["default"])
+    together, singly = models
+    assert together.export() == singly.export()
+    assert (together.labels, len(together.versions()), len(singly.versions())) == (20, 7, 21)
