@@ -83,6 +83,8 @@ class MemoryArchive:
 
     def put(self, table: Table, record: Record) -> None:
         self.delete(table, record.key)
+        # orjson and zstandard return bytes with kilobytes of room to spare, which a copy sheds.
+        record = record._replace(body=bytes(memoryview(record.body)))
         self._records[table][record.key] = record
         self._owned.setdefault((table, record.owner), {})[record.key] = record
         self._size[table] += len(record.body)
