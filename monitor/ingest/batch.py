@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from monitor.compiled import Floats, Ints, jit, jit_allocating
 from monitor.errors import Refused
+from monitor.ingest.alike import numbers_of
 from monitor.ingest.items import Item, Readings, Rejected
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name
 from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds, in_seconds
@@ -101,19 +102,10 @@ class Batch:
 
     def _convert(self, readings: list[Fields], machines: list[str]) -> None:
         codes = _Codes()
-        values = list(chain.from_iterable(map(dict.values, readings)))
-        keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
-        if not _NUMBERS.issuperset(map(type, values)):
-            values = [
-                value if type(value) in _NUMBERS else _number(value, key)
-                for key, value in zip(keys, values, strict=True)
-            ]
         group, times, flags, start, channel, value, used, problems, troubled = _arrange(
             np.fromiter(self._ends, np.int32, len(machines)),
             np.fromiter(map(_received_at, self._messages), np.float64, len(machines)),
-            np.fromiter(map(len, readings), np.int32, len(readings)),
-            np.fromiter(keys, np.int32, len(keys)),
-            np.fromiter(values, np.float64, len(keys)),
+            *_flattened(readings, codes),
             len(codes.channels),
         )
         if len(group):
@@ -132,6 +124,25 @@ class Batch:
             for index, problem in np.argwhere(problems).tolist():
                 count = int(problems[index, problem])
                 self.refuse(self._messages[index], Refused(*_PROBLEMS[problem]), count)
+
+
+def _flattened(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Floats]:
+    """Each reading's number of fields, and then all their keys' codes and their values."""
+    if (numbers := numbers_of(readings)) is not None:
+        first = np.fromiter(map(codes.__getitem__, readings[0]), np.int32)
+        return np.full(len(readings), len(first), np.int32), np.tile(first, len(readings)), numbers
+    values = list(chain.from_iterable(map(dict.values, readings)))
+    keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
+    if not _NUMBERS.issuperset(map(type, values)):
+        values = [
+            value if type(value) in _NUMBERS else _number(value, key)
+            for key, value in zip(keys, values, strict=True)
+        ]
+    return (
+        np.fromiter(map(len, readings), np.int32, len(readings)),
+        np.fromiter(keys, np.int32, len(keys)),
+        np.fromiter(values, np.float64, len(keys)),
+    )
 
 
 def _number(value: object, key: int) -> float:

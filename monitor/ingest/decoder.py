@@ -146,8 +146,8 @@ def _array(document: object, message: Message, batch: Batch) -> list[Fields]:
         raise Refused("not_object", wrong + quoted(document))
     if len(document) > MOST_READINGS:
         raise Refused("too_many", f"the message holds over {MOST_READINGS} readings")
-    readings = [element for element in document if type(element) is dict]
-    if others := len(document) - len(readings):
-        example = next(element for element in document if type(element) is not dict)
-        batch.refuse(message, Refused("not_object", wrong + quoted(example)), others)
-    return readings
+    if {dict}.issuperset(map(type, document)):
+        return document
+    others = [element for element in document if type(element) is not dict]
+    batch.refuse(message, Refused("not_object", wrong + quoted(others[0])), len(others))
+    return [element for element in document if type(element) is dict]
