@@ -60,6 +60,10 @@ def _summary(plant: Document) -> list[str]:
     ]
     if plant["shadow"]:
         lines.append("Shadow mode: no alarm is published.")
+    if unheard := plant["never_heard"]:
+        lines.append(
+            f"{counted(len(unheard), 'listed machine')} never heard: {', '.join(unheard)}."
+        )
     if plant["without_limit"]:
         lines.append(f"No limit protects {counted(plant['without_limit'], 'machine')}.")
     for model in plant["models"]:

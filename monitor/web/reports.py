@@ -14,12 +14,16 @@ HISTORY_PAGES = 48
 
 def status(backend: Backend) -> Document:
     now, problem = time.time(), backend.problem
+    plant = backend.ask("overview", now=now)
     brief = ("profile", "version", "labels", "frozen", "fitting")
     return {
         "now": now,
         "ready": not problem,
         "problem": problem,
-        **backend.ask("overview", now=now),
+        **plant,
+        "never_heard": backend.ask("never_heard")
+        if plant["listed_heard"] < plant["listed"]
+        else [],
         "models": [{key: model[key] for key in brief} for model in backend.ask("models")],
     }
 

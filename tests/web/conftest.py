@@ -33,6 +33,8 @@ warmup = 0
 [profiles.rigs]
 machines = ["rig"]
 
+[machines.unwired]
+
 [machines.guarded-named]
 name = "<img src=x onerror=alert(1)> Feed pump"
 area = "Hall 2"

@@ -29,6 +29,8 @@ def test_status_says_which_machines_have_no_limit(site):
     assert "high_alarm 90" in monitor(site.daemon, "status", "guarded-status")
     plant = monitor(site.daemon, "status", "--json")
     assert plant["ready"]
+    assert "unwired" in plant["never_heard"]
+    assert "unwired" in listed.partition("never heard: ")[2]
     assert plant["alarms"]["standing"] >= 1
     assert {"bare", "guarded-status"} <= {row["machine"] for row in plant["machines"]}
 

@@ -10,7 +10,10 @@ from monitor import Engine, Message, Settings
 from monitor.web.questions import QUESTIONS, finish
 
 NOW = 1.8e9
-SETTINGS = {"profiles": {"default": {"limits": {"t": {"high_warning": 80, "high_alarm": 90}}}}}
+SETTINGS = {
+    "profiles": {"default": {"limits": {"t": {"high_warning": 80, "high_alarm": 90}}}},
+    "machines": {"m1": {"area": "Hall"}, "m99": {}},
+}
 
 
 def engine_of(numbers):
@@ -31,6 +34,7 @@ def merged(engines, name, **arguments):
     [
         ("machines", {"limit": 7}),
         ("machines", {"search": "m1", "state": ["warning"]}),
+        ("never_heard", {}),
         ("details", {"machines": ["m2", "m3"]}),
         ("alarms", {"limit": 5}),
         ("alarms", {"show": "all", "machine": "m3"}),

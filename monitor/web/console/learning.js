@@ -161,7 +161,7 @@ function mistakes({ outcomes, labels, mistakes: { false_alarm, miss } }) {
   if (!outcomes) return h("p.empty", "No feedback yet.");
   const [first, total] = [labels - outcomes.length, false_alarm + miss];
   const before = total - outcomes.replaceAll("0", "").length;
-  const top = Math.max(total + (total - before) / 10, before + 4);
+  const top = Math.max(total + (total - before) / 10, before + 4.5);
   const [x, y] = [scale(first, labels), scale(top, before)];
   let sum = before;
   const steps = [...outcomes].map((outcome, i) => [x(first + i + 1), y((sum += Number(outcome)))]);

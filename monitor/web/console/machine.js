@@ -171,7 +171,7 @@ function drawCharts(found, history, alarms, labels, selection) {
 
 function legend({ sampled }) {
   const keys = {
-    usual: "Baseline and usual range",
+    usual: "Commissioned baseline and range",
     alarm: "Alarm",
     warning: "Warning",
     labelled: "Reported fault",

@@ -21,6 +21,7 @@ import {
 const PAGE = 50;
 const MOST = 500;
 const CHANNELS = 3;
+const NAMED = 12;
 
 // Kept across visits, so that coming back from a machine finds the list as it was.
 const filter = { search: "", state: null, limit: PAGE };
@@ -40,6 +41,7 @@ export function plant(app) {
         Object.keys(STATES).map((state) => tile(state, status.states[state], narrow)),
       ),
       alarmFigures(status),
+      neverHeard(status.never_heard),
       h(
         "div.heading",
         h("h1", counted(status.machines, "machine")),
@@ -100,6 +102,12 @@ function alarmFigures({ alarms }) {
       alarms.judged ? `${percent(alarms.real_share)} of ${count(alarms.judged)}` : "–",
     ],
   ]);
+}
+
+function neverHeard(ids) {
+  const title = `${counted(ids.length, "listed machine")} never heard`;
+  const some = ids.slice(0, NAMED).join(", ") + (ids.length > NAMED ? "…" : "");
+  return ids.length > 0 && h("p.banner.silent", icon("silent"), h("strong", title), some);
 }
 
 function row(found, now) {

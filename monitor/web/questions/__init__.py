@@ -28,6 +28,7 @@ class Question(NamedTuple):
 QUESTIONS = {
     "overview": Question(overview.overview, "all", overview.merge),
     "machines": Question(machines.listing, "all", machines.merge_listings),
+    "never_heard": Question(machines.never_heard, "all", machines.merge_never_heard),
     "details": Question(machines.details, "all", machines.merge_details),
     "machine": Question(machines.one, "machine"),
     "labels": Question(machines.labels, "machine"),

@@ -90,6 +90,15 @@ def _in_counting_order(name: str) -> str:
     return re.sub(r"\d+", lambda number: number[0].zfill(12), name.casefold())
 
 
+def never_heard(engine: Engine) -> list[str]:
+    """Machines on the list that have sent no reading."""
+    return list(engine.settings.machines.keys() - engine.fleet.by_name.keys())
+
+
+def merge_never_heard(answers: list[list[str]]) -> list[str]:
+    return sorted(set(answers[0]).intersection(*answers[1:]), key=_in_counting_order)
+
+
 def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Document]]:
     """By machine, for those that this engine has: channels, score and open alarms."""
     fleet, board, unit = engine.fleet, engine.board, engine.settings.unit

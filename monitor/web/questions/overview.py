@@ -24,11 +24,13 @@ def overview(engine: Engine, now: float) -> Callable[[], Document]:
         records["received"].copy(),
         board.deferred_figures(now),
     )
+    listed = engine.settings.machines
     totals = {
         "shadow": engine.settings.shadow,
         "readings": int(records["readings"].sum()),
         "labels": engine.teacher.counts.total(),
         "rejected": dict(engine.rejected),
+        "listed": len(listed),
     }
 
     def later() -> Document:
@@ -42,6 +44,7 @@ def overview(engine: Engine, now: float) -> Callable[[], Document]:
         return totals | {
             "lag": max(float(np.median(lags)), 0.0) if len(lags) else 0.0,
             "machines": len(conditions),
+            "listed_heard": sum(condition["machine"] in listed for condition in conditions),
             "states": dict.fromkeys(STATES, 0) | Counter(map(itemgetter("state"), conditions)),
             "without_limit": len(conditions) - sum(map(itemgetter("has_limit"), conditions)),
             "raised": raised,
@@ -57,7 +60,7 @@ def overview(engine: Engine, now: float) -> Callable[[], Document]:
 
 def merge(answers: list[Document], **_: Any) -> Document:
     total: Document = _added(answers)
-    total["lag"] = max(answer["lag"] for answer in answers)
+    total |= {key: max(answer[key] for answer in answers) for key in ("lag", "listed")}
     figures = total["alarms"]
     figures["flood"] = figures["last_10_minutes"] > FLOOD_ALARMS
     figures["worst"] = sorted(figures["worst"], key=lambda pair: -pair[1])[:10]
