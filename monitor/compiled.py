@@ -7,6 +7,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -29,6 +31,17 @@ def _cache_folder() -> str:
 
 
 _CACHE = _cache_folder()
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own first imports its whole compiler and SciPy's BLAS, which cached code does not
+    need: 25 MB and half a second. This seam is private, so numba's version is bounded."""
+
+    def load_overload(self, signature: object, context: object) -> object:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+        return None
 
 
 def jit(function: Function) -> Function:
@@ -55,6 +68,8 @@ def jit_allocating(function: Function) -> Function:
 def _compiled(function: Function, **options: bool) -> Function:
     previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, _CACHE
     try:
-        return cast(Function, numba.njit(cache=True, error_model="numpy", **options)(function))
+        dispatcher = numba.njit(error_model="numpy", **options)(function)
+        dispatcher._cache = _Cache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = previous

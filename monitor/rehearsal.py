@@ -1,5 +1,8 @@
 """Runs a short made-up shift, so that no real reading or verdict waits for the compiler."""
 
+import ctypes
+import mmap
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +19,9 @@ from monitor.settings import Settings
 from monitor.transport.frames import Splitter
 
 _START = 1.8e9
+_COMPILER_PAGES = re.compile(
+    r"(?m)^(\w+)-(\w+) r-.p .*libllvmlite\.so$(?s:.*?)^Anonymous: +(\d+)(?s:.*?)^Swap: +(\d+)"
+)
 
 
 def prepare() -> None:
@@ -24,7 +30,25 @@ def prepare() -> None:
     if not any(Path(dispatcher.stats.cache_path).glob("loop.refill-*.nbc")):
         structlog.get_logger().info("compiling; only the first start takes this long")
         subprocess.run([sys.executable, "-m", __name__], check=False)
+    _unmap_compiler()
     rehearse()
+    _unmap_compiler()
+
+
+def _unmap_compiler() -> None:
+    """Loading code pages in about 60 MB of LLVM that never runs again.
+
+    These are unmodified pages of a file, so they come back by themselves if they are needed.
+    """
+    if sys.platform != "linux":
+        return
+    mappings = Path("/proc/self/smaps").read_text(errors="replace")
+    for start, end, *modified in _COMPILER_PAGES.findall(mappings):
+        if modified == ["0", "0"]:
+            first, size = int(start, 16), int(end, 16) - int(start, 16)
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(first), ctypes.c_size_t(size), mmap.MADV_DONTNEED
+            )
 
 
 def rehearse() -> None:
