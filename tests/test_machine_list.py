@@ -71,3 +71,16 @@ def test_a_bad_list_names_the_place_and_the_fix(load, text, message):
 def test_another_encoding_is_refused(load):
     with pytest.raises(UserError, match="save it as CSV UTF-8"):
         load(CLEAN, "cp1252")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,name,t.high_alarm\ntotal-1,Total,80\nTotal,1,80\n",
+        'id,profile,t.high_alarm\ntotal-1,,\nSubtotal,1,\nGrand Total:,1,"1,080"\n',
+        "name,id\nTotal,total-1\nTOTAL,1\n",
+        "name,id\nTotal,total-1\nTotal: 1 machines,\n",
+    ],
+)
+def test_a_total_row_is_not_a_machine(load, text):
+    assert list(load(text).machines) == ["total-1"]

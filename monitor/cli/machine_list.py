@@ -16,6 +16,7 @@ from monitor.settings.protection import Limit, Machine
 _PLAIN = ("id", "name", "area", "profile")
 _LIMIT = re.compile(rf"(.+?)[._ ]({'|'.join(Limit.model_fields).replace('_', '[_ ]')})")
 _HEADER = re.compile(r'^(?:.*([,;\t|]))?[ "]*id[ "]*(?:([,;\t|]).*)?$', re.I | re.M)
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?( \d+( machines)?)?", re.I)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -47,8 +48,9 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
                 raise ValueError("a cell runs over several rows; close its quote")
             if any(cells[len(columns) :]):
                 raise ValueError("there are more cells than headings; quote cells with commas")
-            if any(cells) and not cells[0].startswith("#"):
-                fields = _fields(dict(zip(columns, cells, strict=False)), delimiter)
+            by_column = dict(zip(columns, cells, strict=False))
+            if any(cells) and not cells[0].startswith("#") and not _is_total(by_column, cells):
+                fields = _fields(by_column, delimiter)
                 if (machine := machine_id(fields.pop("id", ""))) in lines:
                     raise ValueError(f"{quoted(machine)} is listed in line {lines[machine]} too")
                 lines[machine] = above + rows.line_num
@@ -60,6 +62,12 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
         raise ValueError(f"line {above + rows.line_num}: {where}: {problem}") from None
     except (ValueError, Refused, csv.Error) as error:
         raise ValueError(f"line {above + rows.line_num}: {error}") from None
+
+
+def _is_total(by_column: dict[tuple[str, ...], str], cells: list[str]) -> bool:
+    """A spreadsheet writes the word in the first column, and may count the ids beside it."""
+    machine, first = by_column.get(("id",), ""), next(filter(None, cells))
+    return bool(_TOTAL.fullmatch(first if machine.isdigit() or not machine else machine))
 
 
 def _column(heading: str) -> tuple[str, ...]:
