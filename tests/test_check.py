@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from monitor.cli import check as command
 from monitor.cli import main
 from monitor.ingest.preview import Preview
+from monitor.message import Message
 from tests.decoding import EXAMPLES, decode, example_messages, lines, rows, settings
 from tests.rig import free_port
 
@@ -132,3 +133,37 @@ def test_listening_to_a_broker_that_is_down_says_so(check, monkeypatch):
     monkeypatch.setattr(command, "CONNECT_SECONDS", 0.3)
     result = check("--listen", "--broker", f"127.0.0.1:{free_port()}")
     assert (result.exit_code, "refused" in result.stderr) == (1, True)
+
+
+@pytest.fixture
+def hear(check, monkeypatch):
+    def run(payloads, config):
+        messages = [Message(t, json.dumps(body).encode(), 1.8e9) for t, body in payloads.items()]
+        monkeypatch.setattr(command, "_listen", lambda *_: [messages])
+        return check("--listen", config=config).stdout.splitlines()
+
+    return run
+
+
+def test_listening_accounts_for_every_machine_and_limit(hear):
+    config = """
+    machines.Pump-7 = {}
+    [profiles.default.limits]
+    "vib*".high_alarm = 7
+    temprature.high_alarm = 80
+    """
+    sent = {f"monitor/reading/pump-{i}": {"temperature": 60, "vibration": 2} for i in range(30)}
+    said = hear(sent | {"monitor/reading/fan": {"temprature": 60}}, config)
+    assert [line[:66] for line in said[-5:]] == [
+        "Heard 30 machines of profile default, such as pump-0, with tempera",
+        "Heard 1 machine of profile default, such as fan, with temprature",
+        "Listed, but not heard (1): Pump-7",
+        "The limit on temprature matches no channel sent by: pump-0, pump-1",
+        "The limit on vib* matches no channel sent by: fan",
+    ]
+
+
+@pytest.mark.parametrize(("hour", "warned"), [("08", False), ("09", True)])
+def test_a_proposal_says_when_local_time_would_be_discarded(hear, hour, warned):
+    said = hear({"tele/a/SENSOR": {"Time": f"2027-01-15T{hour}:00:00", "Temperature": 60}}, "")
+    assert any("arrival time is used" in line for line in said) == warned

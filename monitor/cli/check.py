@@ -14,6 +14,7 @@ import orjson
 import structlog
 
 from monitor.cli.config import config_option, load_settings
+from monitor.cli.terminal import counted
 from monitor.errors import UserError
 from monitor.ingest.preview import Preview, Report
 from monitor.message import Message
@@ -120,9 +121,8 @@ def _lines(report: Report, listened: bool) -> Iterator[str]:
     if listened and not report["messages"]:
         yield "No message arrived."
     yield from _some([_reading(reading) for reading in report["readings"]])
-    if listened and (late := [r for r in report["readings"] if r["received"] - r["ts"] > 1500]):
-        names = ", ".join(_some([reading["machine"] for reading in late]))
-        yield f"Times are over 25 minutes old, so check the clock and timezone of: {names}"
+    if listened:
+        yield from _coverage(report)
     yield from _some([_fields(other) for other in report["others"]])
     yield from _some(
         [
@@ -134,13 +134,36 @@ def _lines(report: Report, listened: bool) -> Iterator[str]:
         yield ""
         yield f"# No source matches {', '.join(_some(group['topics']))}"
         if group["source"] is None:
-            yield "# No number was found there."
+            yield "# No number to watch was found there."
             continue
         yield from group["source"].splitlines()
         yield from (f"# It would give {_reading(reading)}" for reading in group["readings"][:3])
+        yield from (f"# But {problem}." for problem in group["problems"])
     if any(group["source"] for group in report["unmatched"]):
         yield ""
         yield "# These are guesses: check the names, and add units and a timezone where needed."
+
+
+def _coverage(report: Report) -> Iterator[str]:
+    """What listening says about the whole plant, of which only a few readings are shown."""
+    yield from _some(
+        [
+            f"Heard {counted(len(group['machines']), 'machine')} of profile {group['profile']}, "
+            f"such as {group['machines'][0]}, with {', '.join(group['channels']) or 'no channel'}"
+            for group in report["heard"]
+        ]
+    )
+    if unheard := report["not_heard"]:
+        yield f"Listed, but not heard ({len(unheard)}): {', '.join(_some(unheard))}"
+    yield from _some(
+        [
+            f"The limit on {key} matches no channel sent by: {', '.join(_some(machines))}"
+            for key, machines in report["idle_limits"].items()
+        ]
+    )
+    if late := [r["machine"] for r in report["readings"] if r["received"] - r["ts"] > 1500]:
+        names = ", ".join(_some(late))
+        yield f"Times are over 25 minutes old, so check the clock and timezone of: {names}"
 
 
 def _some(lines: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from fnmatch import fnmatchcase
 from math import isfinite
 from typing import Any, TypeAlias
 
@@ -60,6 +61,7 @@ class Preview:
                 self._others.append({"type": type(item).__name__.lower(), **asdict(item)})
 
     def report(self) -> Report:
+        heard = self._heard()
         return {
             "valid": True,
             "subscriptions": self._decoder.filters,
@@ -68,7 +70,10 @@ class Preview:
                 | {"limits": [key for key, limit in profile.limits.items() if limit.thresholds()]}
                 for name, profile in self._settings.profiles.items()
             ],
-            "no_limit": self._unprotected(),
+            "no_limit": self._unprotected(heard),
+            "heard": self._census(heard),
+            "not_heard": [machine for machine in self._settings.machines if machine not in heard],
+            "idle_limits": self._idle_limits(heard),
             "messages": self._messages,
             "readings": self._described(),
             "others": self._others,
@@ -123,13 +128,38 @@ class Preview:
             )
         return described
 
-    def _unprotected(self) -> list[str]:
-        """A machine that was heard needs a limit on a channel that it sent; others, on any."""
-        settings = self._settings
-        named = [*settings.machines, *(m for p in settings.profiles.values() for m in p.machines)]
+    def _heard(self) -> dict[str, set[str]]:
+        """By machine, the watched channels that it sent."""
         heard: dict[str, set[str]] = {}
         for reading in self._described():
             heard.setdefault(reading["machine"], set()).update(reading["units"])
+        return heard
+
+    def _census(self, heard: dict[str, set[str]]) -> list[Report]:
+        """Machines grouped by profile and channels, so that an odd one stands out."""
+        groups: dict[tuple[str, ...], list[str]] = {}
+        for machine, channels in heard.items():
+            key = (self._settings.profile_of(machine), *sorted(channels))
+            groups.setdefault(key, []).append(machine)
+        return [
+            {"profile": profile, "channels": channels, "machines": machines}
+            for (profile, *channels), machines in sorted(groups.items())
+        ]
+
+    def _idle_limits(self, heard: dict[str, set[str]]) -> dict[str, list[str]]:
+        """By a limit's channel or pattern, the machines that have it but sent no such channel."""
+        idle: dict[str, list[str]] = {}
+        for machine, channels in heard.items():
+            for key, limit in self._settings.protection_of(machine).limits.items():
+                used = key in channels or any(fnmatchcase(name, key) for name in channels)
+                if limit.thresholds() and not used:
+                    idle.setdefault(key, []).append(machine)
+        return idle
+
+    def _unprotected(self, heard: dict[str, set[str]]) -> list[str]:
+        """A machine that was heard needs a limit on a channel that it sent; others, on any."""
+        settings = self._settings
+        named = [*settings.machines, *(m for p in settings.profiles.values() for m in p.machines)]
         unprotected = []
         for machine in dict.fromkeys([*named, *heard]):
             protection = settings.protection_of(machine)
@@ -140,14 +170,21 @@ class Preview:
 
     def _proposal(self, table: Table | None, messages: list[Message]) -> Report:
         """With what the source makes of its own samples, so that a wrong guess shows."""
-        proposal = {"topics": [m.topic for m in messages], "source": None, "readings": []}
+        topics = [m.topic for m in messages]
+        proposal: Report = {"topics": topics, "source": None, "readings": [], "problems": []}
         try:
             sources = [Source.model_validate(table)]
         except ValidationError:
             return proposal
         trial = Preview(self._settings.model_copy(update={"sources": sources}), latest_only=True)
         trial.take(messages)
-        return proposal | {"source": as_toml(table or {}), "readings": trial._described()}
+        return proposal | {
+            "source": as_toml(table or {}),
+            "readings": trial._described(),
+            "problems": list(
+                {item.reason: item.detail for item in trial._rejected.values()}.values()
+            ),
+        }
 
 
 def _explained(item: Rejected, message: Message) -> Rejected:
