@@ -263,21 +263,34 @@ class Engine:
         name, now, request_id = request.machine, request.received, request.id
         if isinstance(request, Feedback):
             request_id = self.teacher.take(request)
-        elif request.command == "rebaseline":
-            with self.fleet.changing(machine := known_machine(self.fleet, name)):
-                baseline.rebaseline(machine.record, machine.channels)
-                guard.forget(machine.channels)
-            self.board.note(name, "rebaseline", request.by, request.reason or request.note, now)
-        else:
-            if name != PLANT:
-                known_machine(self.fleet, name)
+        elif name == PLANT and request.command != "rebaseline":
             self._announce(self.board.command(request), now)
+        else:
+            self._command(known_machine(self.fleet, name), request)
         if request.id is not None and not self._is_repeat(request):
             self.archive.put("labels", Record(_request_key(request), b"done", written=now))
         if name in self.fleet.by_name:
             self._review(self.fleet[name], now)
         self._tidy(now)
         return request_id
+
+    def _command(self, machine: Machine, command: Command) -> None:
+        now, service = command.received, self.board.service(machine.name)
+        if command.command == "resume" and service and service.warmed:
+            self._rebaseline(machine, command.by, "it warmed up while out of service", now)
+            self._review(machine, now)  # while the old baseline's alarms are still hidden
+        if command.command == "rebaseline":
+            self._rebaseline(machine, command.by, command.reason or command.note, now)
+        else:
+            self._announce(self.board.command(command), now)
+        if machine.record["warming"] and not machine.record["commissioned"]:
+            self.board.note_warmup(machine.name)
+
+    def _rebaseline(self, machine: Machine, by: str, why: str, now: float) -> None:
+        with self.fleet.changing(machine):
+            baseline.rebaseline(machine.record, machine.channels)
+            guard.forget(machine.channels)
+        self.board.note(machine.name, "rebaseline", by, why, now)
 
     # What is published
 

@@ -189,3 +189,37 @@ def test_history_in_memory_levels_off():
         used.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert used[-1] - used[9] < 100_000
+
+
+@pytest.mark.parametrize(
+    ("before", "commands"), [(20, ["service"]), (200, ["service", "rebaseline"])]
+)
+def test_readings_taken_out_of_service_never_become_the_commissioned_baseline(before, commands):
+    desk = Desk(warmup=100)
+    desk.run(before)
+    for command in commands:
+        desk.ask("command", command=command)
+    desk.run(200, lift=30)
+    desk.ask("command", command="service", reason="it takes longer")
+    desk.restart()
+    desk.run(20)
+    assert desk.ask("command", command="resume")["accepted"]
+    assert payloads(desk.published, "state")[-1]["state"] == "learning"
+    desk.run(200)
+    assert not desk.events()
+    desk.run(20, lift=30)
+    [raised] = desk.events()
+    assert raised["causes"][0]["baseline"] == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("lift", [-15, 4, 30])
+def test_a_commissioned_machine_is_protected_as_soon_as_it_resumes(lift):
+    desk = Desk(warmup=100)
+    desk.run(200)
+    desk.ask("command", command="service")
+    desk.run(1500, lift=lift)
+    desk.run(100)
+    desk.ask("command", command="resume")
+    desk.run(20, lift=30)
+    assert desk.events(kind="learned")[-1]["event"] == "raised"
+    assert desk.engine.fleet["pump"].channels["home"][1] == pytest.approx(2, abs=0.1)

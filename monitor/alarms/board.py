@@ -5,6 +5,7 @@ difference. `ts` is the readings' own time, and `now` is arrival time.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import Literal
@@ -113,6 +114,11 @@ class Board:
     def note(self, machine: str, action: str, by: str, note: str, now: float) -> None:
         """Journal an action that was taken elsewhere."""
         self.journal.add(Entry(now, machine, action, by, note))
+
+    def note_warmup(self, machine: str) -> None:
+        """Remember that a machine is warming up, if it is out of service."""
+        if service := self.service(machine):
+            self._holds.put(replace(service, warmed=True))
 
     # What there is to see
 

@@ -61,9 +61,8 @@ class Commands:
             raise Refused("bad_command", "only a machine can be taken out of service")
         due = now + DAY if command.until is None else _expiry(command.until, now)
         earlier = self._holds.get(Service, machine)
-        self._holds.put(
-            Service(machine, reason, command.by, earlier.since if earlier else now, due)
-        )
+        since, warmed = (earlier.since, earlier.warmed) if earlier else (now, False)
+        self._holds.put(Service(machine, reason, command.by, since, due, warmed=warmed))
         return self._service_changed(command, reason)
 
     def resume(self, command: Command) -> list[Event]:

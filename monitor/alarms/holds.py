@@ -44,6 +44,8 @@ class Service:
     due: float
     """The next reminder."""
     key: str = ""
+    warmed: bool = False
+    """Whether its warm-up ran meanwhile, on readings that need not have been healthy."""
 
 
 @dataclass(frozen=True, slots=True)
