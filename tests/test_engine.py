@@ -223,3 +223,13 @@ def test_a_commissioned_machine_is_protected_as_soon_as_it_resumes(lift):
     desk.run(20, lift=30)
     assert desk.events(kind="learned")[-1]["event"] == "raised"
     assert desk.engine.fleet["pump"].channels["home"][1] == pytest.approx(2, abs=0.1)
+
+
+@pytest.mark.parametrize("command", ["ack", "shelve"])
+@pytest.mark.parametrize("slip", [{"alarmId": "a"}, {"alarm": "a"}, {"alarm_id": ""}])
+def test_a_slip_in_the_alarm_id_does_not_widen_a_command_to_every_alarm(command, slip):
+    desk = Desk(limits={"temperature": {"high_alarm": 50}})
+    desk.run(1)
+    receipt = desk.ask("command", command=command, reason="probe", duration=60, **slip)
+    assert (receipt["accepted"], "alarm_id" in receipt["reason"]) == (False, True)
+    assert [event["event"] for event in desk.events()] == ["raised"]

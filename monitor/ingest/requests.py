@@ -75,6 +75,14 @@ def _command(fields: dict[str, Any], head: dict[str, Any]) -> Command:
             f"command must be one of {', '.join(COMMANDS)}, not {quoted(command)}"
             + (f"; did you mean {close[0]!r}?" if close else "")
         )
+    alarm_id = _text(fields, "alarm_id", LONGEST_ID)
+    # Without an id a command covers the whole machine, which a slip must not bring about.
+    slips = [key for key in fields if key.startswith("alarm")]
+    if slips and not alarm_id and command in ("ack", "shelve", "unshelve"):
+        raise ValueError(
+            f"{quoted(slips[0])} names no alarm; give its id as alarm_id, or leave that out "
+            "for all of the machine's alarms"
+        )
     until = _time(fields, "until")
     if "duration" in fields:
         if until is not None:
@@ -83,7 +91,7 @@ def _command(fields: dict[str, Any], head: dict[str, Any]) -> Command:
     return Command(
         **head,
         command=command,
-        alarm_id=_text(fields, "alarm_id", LONGEST_ID),
+        alarm_id=alarm_id,
         reason=_text(fields, "reason", LONGEST_TEXT) or "",
         until=until,
     )
