@@ -127,7 +127,7 @@ class Teacher:
         self._count(name)
         action = "labelled alarm" if label.label > 0 else "labelled normal"
         action = "accepted a new normal" if feedback.accept else action
-        self._board.note(name, action, label.by, label.note, now)
+        self._board.note(name, action, label.by, label.note, now, label.alarm_id)
         return label.id
 
     def _retract(self, feedback: Feedback, label_id: str) -> None:
@@ -149,7 +149,8 @@ class Teacher:
             if kept and model:
                 model.adopt(Lesson.from_bytes(kept.body))
         self._save(replace(label, retracted=True), stack, now)
-        self._board.note(label.machine, "retracted", feedback.by, feedback.note or label.id, now)
+        note = feedback.note or label.id
+        self._board.note(label.machine, "retracted", feedback.by, note, now, label.alarm_id)
 
     def _withdraw(self, label: Label, now: float, keep: bool) -> None:
         """Take a label's lesson out of its model. A kept one can be restored, but not its move."""
@@ -243,6 +244,16 @@ class Teacher:
             raise Refused(
                 "no_channel", "no field of the reading is a channel that the profile watches"
             )
+        known = fleet.by_name.get(name)
+        if (
+            known
+            and known.record["conditioned"]
+            and known.names
+            and set(known.names).isdisjoint(watched)
+        ):
+            # With no baseline to differ from, it would teach that an ordinary reading is the fault.
+            sent = ", ".join(known.names)
+            raise Refused("no_channel", f"the reading has none of this machine's channels: {sent}")
         names = fleet.make_room(name, watched)
         return examples.given(fleet, fleet.admit(name, []), names, reading, feedback.received)
 
@@ -295,7 +306,10 @@ class Teacher:
 
 def known_machine(fleet: Fleet, name: str) -> Machine:
     if name not in fleet.by_name:
-        raise Refused("unknown_machine", f"no reading has come from a machine named {quoted(name)}")
+        alike = next((known for known in fleet.by_name if known.lower() == name.lower()), None)
+        hint = f"; did you mean {quoted(alike)}?" if alike else ""
+        reason = f"no reading has come from a machine named {quoted(name)}{hint}"
+        raise Refused("unknown_machine", reason)
     return fleet[name]
 
 

@@ -132,3 +132,18 @@ def test_a_refusal_names_its_cause_and_changes_nothing(kind, machine, body, code
     assert desk.engine.rejected == {code: 1}
     assert (desk.weights, list(desk.engine.fleet.by_name)) == (before, ["pump"])
     assert "repeated" not in desk.ask(id="r", label="alarm", ts=desk.now)
+
+
+def test_an_example_of_only_misspelt_channels_is_refused():
+    desk = Desk(warmup=50)
+    desk.run(100)
+    before = desk.weights
+    receipt = desk.ask(label="alarm", reading={"vibraton": 9})
+    assert (receipt["code"], desk.weights) == ("no_channel", before)
+    assert "temperature, vibration" in receipt["reason"]
+
+
+def test_a_machine_id_in_the_wrong_case_gets_a_suggestion():
+    desk = Desk()
+    desk.run(1, machine="Pump1")
+    assert "did you mean 'Pump1'?" in desk.ask(machine="pump1", label=1, ts=desk.now)["reason"]

@@ -111,9 +111,11 @@ class Board:
             alarm.verdict = label
             self._register.save(alarm, now)
 
-    def note(self, machine: str, action: str, by: str, note: str, now: float) -> None:
+    def note(
+        self, machine: str, action: str, by: str, note: str, now: float, alarm_id: str | None = None
+    ) -> None:
         """Journal an action that was taken elsewhere."""
-        self.journal.add(Entry(now, machine, action, by, note))
+        self.journal.add(Entry(now, machine, action, by, note, alarm_id or ""))
 
     def note_warmup(self, machine: str) -> None:
         """Remember that a machine is warming up, if it is out of service."""

@@ -1,6 +1,7 @@
 """`monitor alarms`: list alarms, act on them, and read the journal."""
 
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,9 @@ def ack(client: Client, **fields: Any) -> None:
 def shelve(client: Client, **fields: Any) -> None:
     """Hide an alarm, and its repeats, for a while."""
     if fields["duration"] is None and fields["until"] is None:
-        fields["duration"] = "8h"
-    _command(client, "shelve", "Shelved.", **fields)
+        fields["duration"] = duration("8h")
+    end = fields["until"] or time.time() + (fields["duration"] or 0)
+    _command(client, "shelve", f"Shelved until {utc(end)}.", **fields)
 
 
 @alarms.command()
@@ -108,6 +110,7 @@ def unshelve(client: Client, **fields: Any) -> None:
 @alarms.command()
 @click.argument("machine")
 @click.option("--reason", help="Why, for the journal.")
+@click.option("--for", "duration", type=duration, help="Until the first reminder. Default: 1d.")
 @by_option
 @operating
 def service(client: Client, **fields: Any) -> None:

@@ -149,3 +149,20 @@ def test_a_busy_port_is_named_before_anything_is_created(site, tmp_path):
     assert result.returncode == 1
     assert f"{site.daemon.address}: address already in use" in result.stderr
     assert not (tmp_path / "state").exists()
+
+
+def test_verdicts_shelves_and_service_say_what_they_cover(site):
+    daemon, alarm_id = site.daemon, site.overheat("guarded-judged")
+    monitor(daemon, "label", "guarded-judged", "normal", "--alarm", alarm_id)
+    [entry] = monitor(
+        daemon, "alarms", "journal", "--machine", "guarded-judged", "--limit", 1, "--json"
+    )
+    assert (entry["action"], entry["alarm_id"]) == ("labelled normal", alarm_id)
+    assert "Shelved until 2" in monitor(daemon, "alarms", "shelve", alarm_id, "--reason", "probe")
+    monitor(daemon, "alarms", "service", "guarded-judged", "--for", "2h")
+    service = monitor(daemon, "status", "guarded-judged", "--json")["service"]
+    assert round(service["due"] - service["since"]) == 7200
+
+
+def test_labels_on_the_plants_notices_can_be_listed(site):
+    assert monitor(site.daemon, "label", "_plant", "--json") == []

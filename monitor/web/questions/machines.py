@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.alarms.register import PLANT
 from monitor.compiled import Row, Rows
 from monitor.engine import Engine
 from monitor.learning.explain import baseline_of
@@ -144,7 +145,8 @@ def one(engine: Engine, machine: str) -> Document:
 def labels(
     engine: Engine, machine: str, since: float = -inf, until: float = inf, limit: int = 100
 ) -> Callable[[], list[Document]]:
-    known_machine(engine.fleet, machine)
+    if machine != PLANT:
+        known_machine(engine.fleet, machine)
     found = engine.teacher.labels(machine, since, until, limit)
     return lambda: [
         asdict(label) | {"label": "alarm" if label.label > 0 else "normal"} for label in found
