@@ -173,7 +173,7 @@ def test_the_plot_copes_with_gaps_constants_and_odd_names(tmp_path, pumps, colum
         ("0,0\n1,1", ["--plot", "plot.txt"], ".png"),
         ("0,0\n1,1", ["--out", "table.csv"], "overwrite an input"),
         ("0,0\n1,1", ["--out", "nowhere/model.json"], "no folder"),
-        ("0,0\n1,1", ["--predict", EXAMPLES / "new-readings.csv"], "'a'"),
+        ("0,0\n1,1", ["--predict", EXAMPLES / "new-readings.csv"], "the channel 'a'"),
     ],
 )
 def test_a_mistake_gets_a_message_that_names_it(tmp_path, monkeypatch, rows, options, named):

@@ -160,7 +160,7 @@ class Survey:
     def _chosen(self, known: list[Heading], free: Iterable[int]) -> list[int]:
         """The columns or tags that the user named, or else those whose names are no warning."""
         if self._dialect.channels:
-            return [columns.require(known, name, "--channels") for name in self._dialect.channels]
+            return [columns.require(known, name, "the channel") for name in self._dialect.channels]
         everything = known + self._headings
         ignored = {columns.require(everything, name, "--ignore") for name in self._dialect.ignore}
         chosen = []
