@@ -3,6 +3,7 @@
 import socket
 import threading
 import time
+from contextlib import suppress
 from itertools import count
 
 import numpy as np
@@ -68,8 +69,9 @@ class Firehose:
         self._reader.start()
 
     def _drain(self):
-        while self._socket.recv(2**18):
-            time.sleep(0.005)
+        with suppress(OSError):
+            while self._socket.recv(2**18):
+                time.sleep(0.005)
 
     def packets(self, messages):
         packets = []
@@ -98,6 +100,7 @@ class Firehose:
         return left
 
     def close(self):
-        self._socket.shutdown(socket.SHUT_WR)
+        with suppress(OSError):  # Ctrl-C ends the broker first
+            self._socket.shutdown(socket.SHUT_WR)
         self._reader.join(10)
         self._socket.close()

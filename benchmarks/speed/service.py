@@ -159,19 +159,21 @@ def history(effort):
         for name, stop in (("a kill", bench.consumer.kill), ("a stop", bench.consumer.stop)):
             stop()
             yield Figure(f"ready after {name}", timed(bench.consumer.start), "s", most=5)
+            yield Figure(f"CPU until ready after {name}", bench.cpu(), "s")
     yield Figure("history", _bytes_per_value(effort), "bytes a value", most=12)
 
 
 def _bytes_per_value(effort):
     """Growth between two clean stops, from single readings, with no cap in reach."""
     with Bench(100) as bench:
-        sizes, steps = [], effort.steps * 30
+        sizes, steps = [], effort.steps * 10
         bench.warm_up()
         for _ in range(2):
             bench.rate(steps)
             bench.consumer.stop()
             sizes.append(bench.disk_bytes())
-            bench.expected = bench.consumer.start() and bench.counted()
+            bench.consumer.start()
+            bench.expected = bench.counted()
         return (sizes[1] - sizes[0]) / (steps * bench.fleet.size * 2)
 
 
