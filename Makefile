@@ -38,7 +38,7 @@ dashboards: .venv/has-dev
 # Pins the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --quiet --disable-pip-version-check -e ".[demo,plot,dev,cluster]"
+	build/pins/bin/pip install --no-compile --quiet --disable-pip-version-check -e ".[demo,plot,dev,cluster]"
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 clean:

@@ -160,16 +160,15 @@ def history(effort):
             stop()
             yield Figure(f"ready after {name}", timed(bench.consumer.start), "s", most=5)
             yield Figure(f"CPU until ready after {name}", bench.cpu(), "s")
-    yield Figure("history", _bytes_per_value(effort), "bytes a value", most=12)
+    yield Figure("history", _bytes_per_value(), "bytes a value", most=12)
 
 
-def _bytes_per_value(effort):
-    """Growth between two clean stops, from single readings, with no cap in reach."""
+def _bytes_per_value():
+    """Growth between two clean stops, with no cap in reach and the window of repeats full."""
     with Bench(100) as bench:
-        sizes, steps = [], effort.steps * 10
-        bench.warm_up()
+        sizes, steps = [], 10_000
         for _ in range(2):
-            bench.rate(steps)
+            bench.rate(steps, 100)
             bench.consumer.stop()
             sizes.append(bench.disk_bytes())
             bench.consumer.start()
