@@ -6,6 +6,7 @@ from math import inf
 import pytest
 
 from monitor.archive import TABLES, MemoryArchive, Record
+from monitor.errors import UserError
 from monitor.store import TRIM_STEP
 from monitor.store.sqlite import open_store
 
@@ -119,3 +120,16 @@ class TestSqlite(StoreChecks):
 
         yield again
         opened.pop().close()
+
+
+def test_a_backup_under_its_own_name_is_not_passed_over_for_an_empty_store(tmp_path):
+    (folder := tmp_path / "restored").mkdir()
+    (folder / "notes.db").write_text("not a store")
+    store = open_store(tmp_path / "state")
+    store.backup(backup := folder / "monday.db")
+    store.close()
+    for state in (folder, backup):
+        with pytest.raises(UserError, match=r"monday\.db is a backup.* as monitor\.db"):
+            open_store(state)
+    backup.unlink()
+    open_store(folder).close()

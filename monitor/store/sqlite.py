@@ -4,7 +4,7 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from math import inf
 from pathlib import Path
 
@@ -143,6 +143,7 @@ class SqliteStore(Store):
 def open_store(folder: Path) -> SqliteStore:
     """Open or create the store in a folder, and keep other daemons out of it."""
     path = folder / FILE
+    _refuse_misplaced_backup(folder)
     lock = FileLock(folder / "lock", blocking=False, thread_local=False)
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -172,6 +173,19 @@ def unusable(path: Path, why: str) -> UserError:
         f"{path} {why}. It was left as it is. To restore, move {path.parent} aside and copy a "
         f"backup into a new folder of that name as {FILE}; with no backup, learning starts again."
     )
+
+
+def _refuse_misplaced_backup(folder: Path) -> None:
+    """Someone who is restoring must not be given an empty store instead."""
+    with suppress(OSError):  # opening the folder reports that
+        if not (folder / FILE).exists():
+            for path in filter(Path.is_file, [folder, *folder.glob("*")]):
+                with suppress(sqlite3.Error), closing(_read_only(path)) as db:
+                    if db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
+                        raise UserError(
+                            f"{path} is a backup; to restore it, copy it into an empty state "
+                            f"folder as {FILE}, and to start afresh, choose another folder"
+                        )
 
 
 def _read_only(path: Path) -> sqlite3.Connection:
