@@ -167,3 +167,23 @@ def test_listening_accounts_for_every_machine_and_limit(hear):
 def test_a_proposal_says_when_local_time_would_be_discarded(hear, hour, warned):
     said = hear({"tele/a/SENSOR": {"Time": f"2027-01-15T{hour}:00:00", "Temperature": 60}}, "")
     assert any("arrival time is used" in line for line in said) == warned
+
+
+def test_a_profile_that_no_machine_has_is_pointed_out(check):
+    config = "[profiles.pump]\nlimits.vibration.high_alarm = 7\n"
+    assert check(config=config).stdout.count("No machine has this profile") == 1
+    assert "No machine has" not in check(config=config + '[machines.a]\nprofile = "pump"').stdout
+    assert "No machine has" not in check().stdout
+
+
+@pytest.mark.parametrize(
+    ("config", "fix"),
+    [
+        ('[sources]\ntopic = "a/{machine}"', "sources: start each with [[sources]]"),
+        ('profiles.p.machines = "pump-*"', "profiles.p.machines: write a list"),
+        ("profiles.p.limits.flow = 80", "limits.flow: write a table"),
+        ('profiles.p.limits.flow.delay = "30s"', "delay: write a plain number"),
+    ],
+)
+def test_a_value_of_the_wrong_shape_is_explained_in_tomls_words(check, config, fix):
+    assert fix in check(config=config).stderr

@@ -116,6 +116,8 @@ def _lines(report: Report, listened: bool) -> Iterator[str]:
             f"Profile {profile['name']}: {profile['features']} features, {profile['learner']} "
             f"learner, {f'limits on {limits}' if limits else 'no limit'}"
         )
+        if not profile["used"]:
+            yield '  No machine has this profile: give it machines = ["ID-*"], or list some.'
     if unprotected := report["no_limit"]:
         yield f"Machines with no limit ({len(unprotected)}): {', '.join(_some(unprotected))}"
     if listened and not report["messages"]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from monitor.cli.machine_list import read_machines
@@ -48,14 +49,22 @@ def load_settings(path: Path | None, **flags: Any) -> Settings:
     try:
         return Settings.model_validate(data)
     except ValidationError as error:
-        problems = (
-            f"{'.'.join(map(str, e['loc'])) or 'top level'}: "
-            + e["msg"].removeprefix("Value error, ")
-            for e in error.errors()
-        )
+        problems = map(_problem, error.errors())
         raise UserError(
             f"bad settings{f' in {path}' if path else ''}: {'; '.join(problems)}"
         ) from None
+
+
+def _problem(error: ErrorDetails) -> str:
+    """In TOML's words, where pydantic would use Python's."""
+    where, text = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+    if error["type"] == "list_type":
+        text = "start each with [[sources]]" if where == "sources" else "write a list, in [ ]"
+    elif error["type"] in ("model_type", "dict_type"):
+        text = "write a table, such as { key = value }"
+    elif error["type"] == "float_parsing":
+        text = "write a plain number, with no unit; times are in seconds"
+    return f"{where or 'top level'}: {text}"
 
 
 def _merged(base: Any, over: Any) -> Any:

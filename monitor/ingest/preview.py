@@ -62,11 +62,13 @@ class Preview:
 
     def report(self) -> Report:
         heard = self._heard()
+        assigned = {"default", *(row.profile for row in self._settings.machines.values())}
         return {
             "valid": True,
             "subscriptions": self._decoder.filters,
             "profiles": [
                 {"name": name, "features": profile.features, "learner": profile.learner}
+                | {"used": name in assigned or bool(profile.machines)}
                 | {"limits": [key for key, limit in profile.limits.items() if limit.thresholds()]}
                 for name, profile in self._settings.profiles.items()
             ],
