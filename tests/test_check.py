@@ -187,3 +187,17 @@ def test_a_profile_that_no_machine_has_is_pointed_out(check):
 )
 def test_a_value_of_the_wrong_shape_is_explained_in_tomls_words(check, config, fix):
     assert fix in check(config=config).stderr
+
+
+def test_one_cause_on_many_topics_does_not_hide_another(hear):
+    sent = {f"monitor/reading/m{i}": "on" for i in range(30)} | {"tele/a/SENSOR": {"Temp": 3}}
+    said = "\n".join(hear(sent, CONFIG))
+    assert "monitor/reading/m0 and 29 other topics (×30)" in said
+    assert "numbers at Temp" in said
+
+
+def test_a_running_daemons_retained_states_are_not_reported_as_refused():
+    topics = ("monitor/state/a", "monitor/status", "monitor/reading/a")
+    preview = Preview(settings(), latest_only=True)
+    preview.take([Message(topic, b'{"flow": 1}', 1.8e9, retain=True) for topic in topics])
+    assert [item["topic"] for item in preview.report()["rejected"]] == ["monitor/reading/a"]

@@ -126,12 +126,7 @@ def _lines(report: Report, listened: bool) -> Iterator[str]:
     if listened:
         yield from _coverage(report)
     yield from _some([_fields(other) for other in report["others"]])
-    yield from _some(
-        [
-            f"{r['reason']} on {r['topic']} (×{r['count']}): {r['detail']}"
-            for r in report["rejected"]
-        ]
-    )
+    yield from _some([*_refusals(report["rejected"])])
     for group in report["unmatched"]:
         yield ""
         yield f"# No source matches {', '.join(_some(group['topics']))}"
@@ -166,6 +161,17 @@ def _coverage(report: Report) -> Iterator[str]:
     if late := [r["machine"] for r in report["readings"] if r["received"] - r["ts"] > 1500]:
         names = ", ".join(_some(late))
         yield f"Times are over 25 minutes old, so check the clock and timezone of: {names}"
+
+
+def _refusals(rejected: list[Report]) -> Iterator[str]:
+    """A line for each cause, so that one on hundreds of topics does not crowd out the rest."""
+    causes: dict[tuple[str, str], list[Report]] = {}
+    for item in rejected:
+        causes.setdefault((item["reason"], item["detail"]), []).append(item)
+    for (reason, detail), items in causes.items():
+        others = f" and {counted(len(items) - 1, 'other topic')}" if items[1:] else ""
+        count = sum(item["count"] for item in items)
+        yield f"{reason} on {items[0]['topic']}{others} (×{count}): {detail}"
 
 
 def _some(lines: list[str]) -> list[str]:

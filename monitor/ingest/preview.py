@@ -45,10 +45,13 @@ class Preview:
     def take(self, messages: Sequence[Message]) -> None:
         self._messages += len(messages)
         by_topic = {message.topic: message for message in messages}
+        daemons_own = (f"{self._settings.prefix}/state/", f"{self._settings.prefix}/status")
         for item in self._decoder.decode(messages):
             if isinstance(item, Readings):
                 self._keep(item)
             elif isinstance(item, Rejected):
+                if item.reason == "retained" and item.topic.startswith(daemons_own):
+                    continue
                 if item.detail == NO_SOURCE:
                     self._sample(by_topic[item.topic])
                 elif item.reason == "no_channel":
