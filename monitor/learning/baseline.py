@@ -61,7 +61,7 @@ _MACHINE_STATE = [
     ("evidence", "f8"),  # for raising the learned alarm
     ("worst", "f8"),  # the largest jump of the open alarm
     ("odd_since", "f8"),  # when the score rose above zero, or 0
-    ("odd_readings", "i8"),
+    ("minor_readings", "i8"),
     ("calm_readings", "i8"),
     ("outside_since", "f8"),  # when a channel left its commissioned band, or 0
     ("sunk", "f8"),  # the share of its level that a falling channel has lost

@@ -24,7 +24,7 @@ def follow(m: Row, c: Row, value: float) -> None:
     if c["arrivals"] < 2:
         return
     suspect = abs(c["jump"]) > SUSPECT
-    if not c["ready"] and suspect and m["learned"]:
+    if not c["ready"] and ((suspect and m["learned"]) or (abs(c["outside"]) > 0.5 and m["drift"])):
         return  # a new mode must not learn an open fault as normal
     if c["taken"] == 0:
         signal.begin(c, value)
@@ -36,7 +36,11 @@ def follow(m: Row, c: Row, value: float) -> None:
         signal.measure_noise(c, value)
     value = signal.smooth(c, value)
     if c["settling"]:
-        _settle(m, c)
+        c["settling_for"] += 1
+        if c["ready"] or c["taken"] >= DOUBT:
+            _settle(m, c)
+        else:
+            _level_off(c)
     elif c["ready"]:
         c["taken"] += 1
         _compare(m, c, value)
@@ -58,7 +62,10 @@ def _adapt(c: Row, scatter: bool) -> None:
     memory, deviation = _memory(c), c["fast"] - c["centre"]
     c["centre"] += deviation / min(c["taken"], memory)
     if scatter:
-        c["variance"] += (deviation**2 - c["variance"]) / min(c["taken"], 2 * memory)
+        square = deviation**2
+        if c["ready"]:  # the onset of a fault must not pass for scatter, and hide the rest of it
+            square = min(square, 9 * c["variance"] + signal.noise_variance(c) / 2)
+        c["variance"] += (square - c["variance"]) / min(c["taken"], max(2 * memory, 200))
 
 
 @jit_part
@@ -81,11 +88,10 @@ def conclude_warmup(m: Row, c: Row) -> None:
     do long after its machine."""
     taken, wanted = c["taken"], 100 if m["warmup"] < 0 else min(max(m["warmup"] / 2, 10), 100)
     enough = taken >= readings_in(HOUR / 2, c["spacing"], min(wanted, 30.0), wanted)
-    correlation = 1 - signal.noise_variance(c) / max(c["home_variance"], 1e-200)
-    wanders = correlation > min(3.5 / sqrt(taken + 1), 0.8)
-    if enough and not (wanders and m["run_seconds"] < c["heating_until"]):
+    if enough and m["run_seconds"] >= c["heating_until"]:
         c["ready"] = max(m["run_seconds"], 1e-9)
-        m["unsettled"] |= wanders
+        correlation = 1 - signal.noise_variance(c) / max(c["home_variance"], 1e-200)
+        m["unsettled"] |= correlation > min(3.5 / sqrt(taken), 0.8)
 
 
 @jit_part
@@ -112,10 +118,11 @@ def _compare(m: Row, c: Row, value: float) -> None:
     nearest = min(max(c["fast"], min(c["centre"], c["home"])), max(c["centre"], c["home"]))
     if c["role"] == TEMPERATURE and c["fast"] > c["centre"] and not c["owed"]:
         nearest = min(nearest, c["centre"] + m["ambient_swing"] / 3)
-    c["jump"] = (c["fast"] - nearest) / _scale(m, c, c["fast"] > nearest)
+    scale = _scale(m, c, c["fast"] > c["centre"])
+    c["jump"] = (c["fast"] - nearest) / scale
     suspect = abs(c["jump"]) > SUSPECT
     if not (suspect and (m["learned"] or m["odd_since"] > 0 or m["coasting"] > 0)):
-        _adapt(c, not suspect)
+        _adapt(c, not suspect and abs(c["fast"] - c["centre"]) < 2 * SUSPECT * scale)
 
     noise = signal.noise_variance(c)
     sigma = max(sqrt(max(c["home_variance"], 1e-9 * noise)), signal.coarseness(c))
@@ -168,29 +175,47 @@ def unsettle(m: Row, c: Row, seconds: float) -> None:
         c["distance"] = 0.0
     if not m["learned"]:
         c["jump"] = c["shift"] = c["trend"] = c["wear"] = 0.0
+        c["slow"] = c["centre"]  # without what it saw on the way down
+        if c["ready"] or not m["drift"]:
+            c["outside"] = outside(c, c["slow"])
 
 
 @jit_part
 def _settle(m: Row, c: Row) -> None:
     """Wait until it is back, or until it has come no closer while the wait doubled."""
-    c["settling_for"] += 1
-    deviation = c["fast"] - c["centre"]
+    deviation, looking = c["fast"] - c["centre"], c["settling_for"] >= c["settling"]
+    near = abs(deviation) < SUSPECT * _scale(m, c, deviation > 0)
     if c["role"] == TEMPERATURE:
-        # The weather has moved its level by an unknown amount, but not this far.
+        # The weather has moved its level, so it may pass the old one, but not by much.
+        if c["settling_for"] == 1:
+            c["distance"] = deviation
         rising = c["fast"] - c["medium"] > signal.typical_step(c) / 2
         over = rising and deviation > c["tolerance"] / 2 > 0
+        weather = 1.5 + WEATHER * c["settling"] * c["spacing"]
+        over |= looking and abs(deviation - c["distance"]) < weather
     else:
-        near = abs(deviation) < SUSPECT * _scale(m, c, deviation > 0)
+        c["distance"] = max(abs(c["distance"]), abs(deviation))
         c["settled_for"] = c["settled_for"] + 1 if near else 0
-        over = c["settled_for"] >= max(c["settling"] / 6, 3)
-    if abs(deviation) > abs(c["distance"]):
-        c["distance"] = deviation
-    if c["settling_for"] >= c["settling"]:
-        over |= abs(deviation) > 0.9 * abs(c["distance"])
+        over = c["settled_for"] >= readings_in(15.0, c["spacing"], 6.0, 1500.0)
+        over |= looking and abs(deviation) > 0.9 * c["distance"]
+    if looking:
         c["settling"], c["distance"] = 2 * c["settling"], deviation
     if over:
         c["settling"] = 0
-        if not c["ready"] and c["taken"] < 10:
-            c["taken"] = 0  # what it settled to is its first sight of the level
-        elif abs(deviation) < c["tolerance"] / 2 and not m["learned"]:
+        if (near or abs(deviation) < c["tolerance"] / 2) and not m["learned"]:
             c["centre"] = c["fast"]
+
+
+@jit_part
+def _level_off(c: Row) -> None:
+    """With no baseline to come back to, wait until it stays within a twentieth of its level."""
+    if c["role"] == TEMPERATURE:
+        c["settling"] = 0  # `_commission` waits for it
+    elif c["settling_for"] >= c["settling"]:
+        moved, c["centre"] = abs(c["fast"] - c["centre"]), c["fast"]
+        c["settling"] *= 2
+        if moved <= max(abs(c["fast"]) / 20, 2 * signal.typical_step(c)) or c["settled_for"] == 3:
+            c["settling"] = 0
+        c["settled_for"] += 1
+    if not c["settling"] and c["taken"] < 3:
+        c["taken"] = 0  # this is its first sight of the level

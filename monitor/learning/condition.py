@@ -23,12 +23,12 @@ from monitor.learning.margin import Group, fit
 
 STARTING_JUMP = 3.1
 STARTING_BIAS = -log1p(STARTING_JUMP)
-SLACK = 0.02
-"""How far the starting bias may move."""
+SLACK = 0.01
+"""How far the starting rule's weight and bias may move."""
 MOST_WEIGHT = 1.5
 """What one channel's feature may gain. At this weight, plain noise still raises no alarm."""
 MARGIN, WEAR_MARGIN = 0.4, 2.0
-HEAD_START = 1.15
+HEAD_START = 1.2
 """Wear is taught from this much earlier than it is wanted, because raising an alarm takes time."""
 MOST_FEATURES = 128
 
@@ -60,6 +60,7 @@ def refit(
     gain = np.array([*(room.get(name, 0.0) for name in free), inf if warning else SLACK])
     low = np.where(gain < inf, origin, np.minimum(origin, 0))
     low[-1] = start_bias - gain[-1]
+    low[free.index(LARGEST)] -= 0 if warning else SLACK
     fitted = fit(groups, free, WEAR_MARGIN if warning else MARGIN, origin, low, origin + gain)
     weights = start.copy()
     weights[columns] = fitted[:-1]

@@ -83,10 +83,7 @@ def _first_start(m: Row, channels: Rows) -> None:
 def resume(m: Row, channels: Rows, seconds: float) -> None:
     """Take up watching again after a break."""
     for j in range(len(channels)):
-        c = channels[j]
-        if not m["learned"]:
-            c["slow"] = c["centre"]  # without the way down
-        channel.unsettle(m, c, seconds)
+        channel.unsettle(m, channels[j], seconds)
 
 
 @jit_part
@@ -161,7 +158,7 @@ def _switch(m: Row, channels: Rows, value: float) -> None:
             c["taken"] = c["ready"] = c["tolerance"] = 0.0
             c["began"] = m["run_seconds"]
             c["heating_until"] = c["began"] + 1200 * (c["role"] == TEMPERATURE)
-        c["slow"], c["settling"] = c["centre"], 0
+        c["settling"] = 0
         channel.unsettle(m, c, START_UP)
     m["mode"], m["mode_readings"] = mode, 0
     m["evidence"] = m["odd_since"] = 0.0

@@ -11,7 +11,7 @@ from monitor.learning.features import feature_names
 PULL = 0.02
 """Toward the starting weights, against a force of 1 from each group."""
 PASSES = 100
-MOST_ROWS = 2000
+MOST_ROWS = 1200
 
 
 class Group(NamedTuple):

@@ -33,7 +33,8 @@ def noise_variance(c: Row) -> float:
 @jit_part
 def coarseness(c: Row) -> float:
     """A floor on the scale, so that a value which seldom changes may change by one digit."""
-    return max(0.0, typical_step(c) - c["step_size"] / 0.15) / 1.9
+    liveliness = min(c["step_size"] / 0.15, sqrt(c["home_variance"]) / 0.3)
+    return max(0.0, typical_step(c) - liveliness) / 1.9
 
 
 @jit_part

@@ -26,7 +26,7 @@ from monitor.learning.lesson import Lesson
 
 MAX_BYTES = 64_000_000
 """Of one profile's stored lessons."""
-MAX_CHOSEN = 256
+MAX_CHOSEN = 128
 """Labels in one refit on condition features."""
 
 Places = NDArray[np.intp]

@@ -129,7 +129,7 @@ def _raise_or_wait(m: Row, score: float) -> None:
     m["evidence"] = min(max(m["evidence"] + min(weight * score, 0.4 * ENOUGH), 0.0), ENOUGH)
     if m["evidence"] >= ENOUGH and not m["coasting"]:
         m["learned"] = True
-        m["evidence"] = m["worst"] = m["odd_readings"] = m["calm_readings"] = 0
+        m["evidence"] = m["worst"] = m["minor_readings"] = m["calm_readings"] = 0
 
 
 @jit_part
@@ -139,12 +139,11 @@ def _hold_or_clear(m: Row, channels: Rows, score: float) -> None:
         c = channels[j]
         minor &= abs(c["jump"]) <= SUSPECT or abs(c["fast"] - c["centre"]) < c["tolerance"]
     m["worst"] = max(m["worst"], m["largest"])
-    m["odd_readings"] += 1
+    m["minor_readings"] = m["minor_readings"] + 1 if minor else 0
     # A machine seldom comes back from a large fault to exactly where it was.
     recovered = score < CALM or (minor and m["worst"] > GROSS and m["largest"] < m["worst"] / 4)
     m["calm_readings"] = m["calm_readings"] + 1 if recovered else 0
-    lasting = minor and min(m["odd_readings"], m["clock"] - m["odd_since"]) > LASTING
-    lasting &= m["largest"] > 3
+    lasting = m["minor_readings"] * min(m["cadence"], 1.0) > LASTING and m["largest"] > 3
     if m["calm_readings"] < readings_in(900.0, m["cadence"], 5.0, 25.0) and not lasting:
         return
     m["learned"], m["odd_since"] = False, 0.0

@@ -28,8 +28,7 @@ def page(browser):
 
 def weights(daemon):
     lines = daemon.request("/metrics")[1].splitlines()
-    learned = ("monitor_weight", "monitor_bias")
-    return [line for line in lines if line.startswith(learned) and '"default"' in line]
+    return [line for line in lines if line.startswith("monitor_weight") and '"default"' in line]
 
 
 def test_false_alarm_changes_the_weights_and_undo_restores_them(site, page):
