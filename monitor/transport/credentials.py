@@ -11,7 +11,7 @@ def password(broker: Broker) -> str | None:
         return broker.password.get_secret_value() if broker.password else None
     where = f"broker.password_file {broker.password_file}"
     try:
-        lines = broker.password_file.read_text("utf-8-sig").strip("\n").split("\n")
+        lines = broker.password_file.read_text("utf-8-sig").strip().split("\n")
     except OSError as error:
         raise UserError(f"cannot read {where}: {error.strerror}") from None
     except UnicodeError:
