@@ -16,7 +16,7 @@ class RiverChallenger:
     """Some classifiers fail on negative or huge values. That is their mistake, not a lost label."""
 
     def __init__(self, name: str, features: str, lessons: list[Lesson]) -> None:
-        self._name, self._features = name, features
+        self._features = features
         self._classifier = river_classifier(name)
         examples = [(x, lesson.label) for lesson in lessons for x in self._examples(lesson)]
         self._learn(examples[-REBUILT_FROM:])

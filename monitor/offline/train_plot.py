@@ -25,7 +25,9 @@ def check_plot(path: Path) -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise UserError("--plot needs matplotlib: pip install 'sensor-monitor[plot]'") from None
+        raise UserError(
+            '--plot needs matplotlib; in the clone, run: pip install ".[plot]"'
+        ) from None
 
 
 def plot(path: Path, training: Training) -> None:
