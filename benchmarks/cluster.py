@@ -63,18 +63,17 @@ def rates(start, steps, per_message, pace):
     with start() as bench:
         bench.warm_up()
         packets = bench.hose.packets(bench.fleet.messages(steps, per_message))
-        clustered = isinstance(bench, ClusterBench)
-        parts = (
-            {"worker": bench.consumer, **bench.others()}
-            if clustered
-            else {"daemon": bench.consumer}
-        )
-        before = {name: cpu_seconds(part) for name, part in parts.items()}
+        others = bench.others() if isinstance(bench, ClusterBench) else {}
+        began, before = bench.rest(), {name: cpu_seconds(part) for name, part in others.items()}
         if pace:
             bench.hose.pace(packets, pace)
-            packets = []
-        bench.consume(packets, readings := steps * MACHINES)
-        return {name: readings / (cpu_seconds(parts[name]) - used) for name, used in before.items()}
+        else:
+            bench.hose.write(packets)
+        # The scrape that confirms the count is not part of the work.
+        own = bench.rest() - began + bench.consume([], readings := steps * MACHINES)
+        used = {name: cpu_seconds(part) - before[name] for name, part in others.items()}
+        used = {"worker" if others else "daemon": own, **used}
+        return {name: readings / seconds for name, seconds in used.items()}
 
 
 def delays(start, runs):

@@ -50,6 +50,8 @@ class Shift:
         """By shard, for the whole cluster."""
         self.shards: dict[str, Shard] = {}
         """Those that are held here."""
+        self.served = -inf
+        """When an envelope was last applied, on the monotonic clock."""
         self._worker, self._settings, self.database = worker, settings, database
         self._inlet, self.outlet = inlet, outlet
         self._backlogs: dict[str, Backlog] = defaultdict(Backlog)
@@ -187,6 +189,8 @@ class Shift:
         if (blocking := backlog.blocking()) and self._may("return", shard.name, SURVEY_SECONDS):
             self._inlet.reject(blocking, requeue=True)
             backlog.remove(blocking)
+        if sent:
+            self.served = time.monotonic()
         if sent and self._may("beacon", shard.name, BEACON_SECONDS):
             self.outlet.send(shard.plant.gateway, pack_messages(shard.name, [], ""))
 

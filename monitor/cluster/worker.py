@@ -20,6 +20,9 @@ from monitor.jobs import Answer, Jobs
 from monitor.settings import Settings
 from monitor.web.backend import Document
 
+PACE_SECONDS = 0.02
+"""A commit costs far more than an envelope, so a few gather between one and the next."""
+
 log = structlog.get_logger()
 
 
@@ -89,6 +92,8 @@ class Worker(Jobs):
             for delivery in shift.turn():
                 self._questions.hear(shift, delivery.body)
             self.busy_seconds += time.monotonic() - began
+            if shift.served >= began:
+                time.sleep(max(0, began + PACE_SECONDS - time.monotonic()))
             self._pause(SURVEY_SECONDS)
         for shard in shift.shards.values():
             with suppress(Stale):

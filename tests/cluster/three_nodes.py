@@ -1,5 +1,6 @@
 """Too slow for every run: make test-cluster ARGS="-s tests/cluster/three_nodes.py"."""
 
+from monitor import rehearsal
 from tests.cluster import servers, traffic
 from tests.cluster.trial import Trial
 
@@ -7,6 +8,7 @@ from tests.cluster.trial import Trial
 def test_any_one_node_of_three_may_be_killed(
     tmp_path, database_url, start_broker, connect, open_database, cleanup
 ):
+    rehearsal.prepare()
     epmd, names = servers.start_epmd(tmp_path, cleanup), ["one", "two", "three"]
     nodes = [servers.Rabbit(tmp_path / name, cleanup, epmd, name, names).start() for name in names]
     urls = ",".join(node.url for node in nodes)
