@@ -46,7 +46,7 @@ def starting() -> Iterator[None]:
     except ImportError as error:
         if error.name not in ("pika", "psycopg"):
             raise
-        raise UserError("this needs an extra: pip install 'sensor-monitor[cluster]'") from None
+        raise UserError("this needs an extra: in the source, pip install '.[cluster]'") from None
     except Lost as error:
         raise UserError(str(error)) from None
 
