@@ -20,11 +20,11 @@ from monitor.transport import Transport
 TICK_SECONDS = 0.25
 STALL_SECONDS = 5.0
 """A longer gap between turns, or one backwards, is our own absence or a step of the clock."""
-BIG_BATCH = 500
-BUSY_RATE = 1000
-"""Messages a second."""
-BUSY_PACE, IDLE_PACE = 0.004, 0.03
-"""The least seconds between commits, above and below BUSY_RATE, unless a batch is big."""
+PACES = ((30_000, 0.012, 2000), (1000, 0.004, 2000), (0, 0.2, 64))
+"""Above each rate of messages a second: the seconds or the messages that gather for one commit."""
+GLANCE_SECONDS = 0.03
+"""While they gather, feedback and commands are looked for this often."""
+WIDE_WINDOW = 4000
 
 
 log = structlog.get_logger()
@@ -39,7 +39,7 @@ class Daemon(Jobs):
         """Time spent between receiving a batch and acknowledging it."""
         self._connected: bool | None = None
         self._turned = self._ticked = time.time()
-        self._pace = 0.0
+        self._pace = PACES[-1]
 
     # For any thread
 
@@ -107,12 +107,9 @@ class Daemon(Jobs):
         self._mind_gaps(now)
         self.keeper.confirm(self.transport.delivered())
         if batch:
-            published = self._apply(lambda engine: engine.feed(batch))
+            self._apply(lambda engine: engine.feed(batch))
             self.transport.acknowledge()
-            busy = len(batch) > BUSY_RATE * (began - self._beat)
-            # Whoever got a receipt may be waiting for it to send more.
-            answered = any("/receipt/" in message.topic for message in published)
-            self._pace = 0.0 if answered else BUSY_PACE if busy else IDLE_PACE
+            self._pace = next(p for p in PACES if len(batch) > p[0] * (began - self._beat))
             self.messages += len(batch)
             self.busy_seconds += time.monotonic() - began
         if not 0 <= now - self._ticked < TICK_SECONDS:
@@ -125,14 +122,15 @@ class Daemon(Jobs):
         """A commit costs far more than a message, so let a few gather while the window is open."""
         transport = self.transport
         batch = transport.receive(0 if self._jobs else TICK_SECONDS)
-        enough = min(transport.window // 2, BIG_BATCH)
+        _, seconds, enough = self._pace
+        enough, wide = min(enough, transport.window // 2), transport.window >= WIDE_WINDOW
         while 0 < len(batch) < enough and not (self._jobs or self._stopping):
-            wait = self._beat + self._pace - time.monotonic()
-            if wait <= 0:
+            wait = min(self._beat + seconds - time.monotonic(), GLANCE_SECONDS)
+            if wait <= 0 or (seconds > GLANCE_SECONDS and any(map(_is_request, batch))):
                 break
-            if enough == BIG_BATCH:  # a narrow window may shut at any moment, so that is watched
+            if wide:  # a narrow window may shut at any moment, so that is watched
                 time.sleep(wait)
-            batch += transport.receive(0 if enough == BIG_BATCH else wait)
+            batch += transport.receive(0 if wide else wait)
         return batch
 
     def _mind_gaps(self, now: float) -> None:
@@ -159,3 +157,7 @@ class Daemon(Jobs):
         self.keeper.reconfigure(settings)
         self.subscribe()
         self._connected = None
+
+
+def _is_request(message: Message) -> bool:
+    return "/feedback/" in message.topic or "/command/" in message.topic
