@@ -38,7 +38,7 @@ dashboards: .venv/has-dev
 # Pins the newest versions that pyproject.toml allows.
 constraints:
 	$(PYTHON) -m venv --clear build/pins
-	build/pins/bin/pip install --no-compile --quiet --disable-pip-version-check -e ".[demo,plot,dev,cluster]"
+	build/pins/bin/pip install --quiet --disable-pip-version-check -e ".[demo,plot,dev,cluster]"
 	build/pins/bin/pip freeze --exclude-editable > constraints.txt
 
 clean:
@@ -50,6 +50,8 @@ INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check $(PINS)
 
 .venv/has-demo: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) -e ".[demo]"
+	@echo "Compiling the scoring loop; only the first run does this."
+	@$(BIN)/python -m monitor.rehearsal
 	@touch $@
 
 .venv/has-dev: pyproject.toml constraints.txt | $(BIN)/pip

@@ -20,7 +20,7 @@ from monitor.transport import Transport
 TICK_SECONDS = 0.25
 STALL_SECONDS = 5.0
 """A longer gap between turns, or one backwards, is our own absence or a step of the clock."""
-PACES = ((30_000, 0.012, 2000), (1000, 0.004, 2000), (0, 0.2, 64))
+PACES = ((13_000, 0.05, 2000), (1000, 0.004, 2000), (0, 0.2, 64))
 """Above each rate of messages a second: the seconds or the messages that gather for one commit."""
 GLANCE_SECONDS = 0.03
 """While they gather, feedback and commands are looked for this often."""
@@ -34,7 +34,7 @@ class Daemon(Jobs):
     def __init__(self, keeper: Keeper, transport: Transport) -> None:
         super().__init__(transport.wake)
         self.keeper, self.transport = keeper, transport
-        self.messages = 0
+        self.messages = self._counted = 0
         self.busy_seconds = 0.0
         """Time spent between receiving a batch and acknowledging it."""
         self._connected: bool | None = None
@@ -109,11 +109,12 @@ class Daemon(Jobs):
         if batch:
             self._apply(lambda engine: engine.feed(batch))
             self.transport.acknowledge()
-            self._pace = next(p for p in PACES if len(batch) > p[0] * (began - self._beat))
             self.messages += len(batch)
             self.busy_seconds += time.monotonic() - began
         if not 0 <= now - self._ticked < TICK_SECONDS:
-            self._ticked = now
+            rate = (self.messages - self._counted) / max(now - self._ticked, TICK_SECONDS)
+            self._pace = next(pace for pace in PACES if rate >= pace[0])
+            self._ticked, self._counted = now, self.messages
             self._apply(lambda engine: engine.tick(now))
         self._do_jobs()
         self._beat = began
@@ -126,7 +127,7 @@ class Daemon(Jobs):
         enough, wide = min(enough, transport.window // 2), transport.window >= WIDE_WINDOW
         while 0 < len(batch) < enough and not (self._jobs or self._stopping):
             wait = min(self._beat + seconds - time.monotonic(), GLANCE_SECONDS)
-            if wait <= 0 or (seconds > GLANCE_SECONDS and any(map(_is_request, batch))):
+            if wait <= 0 or (self._pace is PACES[-1] and any(map(_is_request, batch))):
                 break
             if wide:  # a narrow window may shut at any moment, so that is watched
                 time.sleep(wait)

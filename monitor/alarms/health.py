@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf, isfinite, nan
 
-from monitor.compiled import Row, Rows, jit
+from monitor.compiled import Row, Rows, jit_part
 from monitor.finding import Cause, Finding
 from monitor.settings.protection import MOST_SENTINELS, Sensor
 
@@ -65,7 +65,7 @@ def forget(channels: Rows) -> None:
     channels["sensor_faults"] &= BAD
 
 
-@jit
+@jit_part
 def flaw(c: Row, value: float) -> int:
     """Why a value that is present cannot be believed, or 0."""
     if value == inf:
@@ -78,7 +78,7 @@ def flaw(c: Row, value: float) -> int:
     return 0 if c["valid_low"] <= value <= c["valid_high"] else RANGE
 
 
-@jit
+@jit_part
 def note_flaw(c: Row, found: int) -> None:
     """A bad value raises at once. Good ones clear slowly, so a loose wire is one episode."""
     if found:
@@ -91,7 +91,7 @@ def note_flaw(c: Row, found: int) -> None:
             c["sensor_faults"] &= ~BAD
 
 
-@jit
+@jit_part
 def note_absent(c: Row, ts: float) -> None:
     # Both measures must agree: time alone blames an outage, and a count blames a faster neighbour.
     c["seen_skipped"] += 1
@@ -103,7 +103,7 @@ def note_absent(c: Row, ts: float) -> None:
         c["sensor_faults"] |= MISSING
 
 
-@jit
+@jit_part
 def note_present(c: Row, ts: float) -> None:
     gap, skips = float(ts - c["seen_at"]), float(c["seen_skipped"])
     if c["seen_count"] >= 2:
@@ -118,7 +118,7 @@ def note_present(c: Row, ts: float) -> None:
     c["sensor_faults"] &= ~MISSING
 
 
-@jit
+@jit_part
 def note_change(c: Row, ts: float, value: float) -> None:
     """Learn how this channel moves when it works."""
     if c["good_known"]:
@@ -139,7 +139,7 @@ def note_change(c: Row, ts: float, value: float) -> None:
     c["sensor_faults"] &= ~STUCK
 
 
-@jit
+@jit_part
 def note_repeat(c: Row, ts: float) -> None:
     """Unless told a time, call stuck only a noisy channel that froze well away from zero."""
     c["good_since"] = min(c["good_since"], ts)

@@ -5,7 +5,7 @@ from math import inf
 
 import numpy as np
 
-from monitor.compiled import Row, Rows, jit
+from monitor.compiled import Row, Rows, jit, jit_part
 from monitor.finding import Finding
 from monitor.ingest.items import HISTORICAL, ON_CHANGE
 
@@ -60,13 +60,9 @@ def _patience(m: Row) -> float:
     return float(max(PERIODS * m["period"], LEAST_SECONDS if known else UNKNOWN_SECONDS))
 
 
-@jit
+@jit_part
 def heard(m: Row, received: float, flags: int) -> bool:
-    """Note a sign of life, and learn the period from it.
-
-    True if the record must be stored: the machine was silent, or its period is now far from the
-    stored one. Arrival times are not kept with readings, so recovery could not work that out.
-    """
+    """Note a sign of life, and learn the period from it. True if the machine was silent."""
     if flags & HISTORICAL:
         return False
     was_silent, gap = m["silent"] or m["offline"], received - m["heard_at"]
@@ -84,10 +80,19 @@ def heard(m: Row, received: float, flags: int) -> bool:
     m["silent"] = m["offline"] = False
     m["patience"] = _patience(m)
     plan(m)
-    if was_silent or not m["patience_stored"] / 2 <= m["patience"] <= m["patience_stored"] * 1.5:
-        m["patience_stored"] = m["patience"]
-        return True
-    return False
+    return bool(was_silent)
+
+
+@jit_part
+def take_new_period(m: Row) -> bool:
+    """True, once, if the period is far from the stored one, and so the record must be stored.
+
+    Arrival times are not kept with readings, so recovery could not work the period out.
+    """
+    if m["patience_stored"] / 2 <= m["patience"] <= m["patience_stored"] * 1.5:
+        return False
+    m["patience_stored"] = m["patience"]
+    return True
 
 
 def set_offline(m: Row, offline: bool, now: float) -> None:

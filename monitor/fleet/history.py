@@ -9,7 +9,7 @@ import zstandard
 from numpy.typing import NDArray
 
 from monitor.archive import Archive, Record
-from monitor.compiled import Floats, Rows, jit
+from monitor.compiled import Floats, Rows, jit, jit_part
 from monitor.fleet.layout import MARK
 from monitor.settings import History as Retention
 
@@ -100,7 +100,7 @@ def _transpose(marks: Rows, values: Floats, planes: NDArray[np.uint8]) -> tuple[
     return first, last
 
 
-@jit
+@jit_part
 def _spread(bits: np.int64, planes: NDArray[np.uint8], plane: int, size: int, i: int) -> None:
     for k in range(size):
         planes[plane + k, i] = (bits >> 8 * k) & 255

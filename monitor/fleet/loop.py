@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.alarms.guard import guard, heard
-from monitor.compiled import Floats, Ints, Row, Rows, jit
+from monitor.alarms.silence import take_new_period
+from monitor.compiled import Floats, Ints, Row, Rows, jit, jit_part
 from monitor.fleet.layout import BLOCK
 from monitor.fleet.repeats import Seen, is_repeat, mix
 from monitor.ingest.items import HISTORICAL
@@ -24,6 +25,9 @@ DONE, DUE, UNKNOWN, CRAMPED = range(4)
 # And any of these after it:
 CHANGED, REVIVED, FULL = 4, 8, 16
 
+PERIOD_PACE, PERIOD_BURST = 0.002, 0.1
+"""Newly learned periods are stored this many seconds apart, and up to so many seconds early."""
+
 TALLY = np.dtype(
     [
         ("accepted", "i8"),  # by this fleet, ever: the number of the next reading
@@ -32,6 +36,7 @@ TALLY = np.dtype(
         ("repeats", "i8"),
         ("empty", "i8"),
         ("deadline", "f8"),  # no machine falls silent before this
+        ("periods_stored", "f8"),  # when those stored so far would be done, at PERIOD_PACE
         ("forgetful", "?"),  # no blocks of history are filled
     ]
 )
@@ -113,6 +118,11 @@ def run(
             why, s = DONE, nan
             if not flags[i] & HISTORICAL:
                 why = REVIVED | CHANGED if heard(m, now, flags[i]) else DONE
+                # A whole plant's periods become known at once, and storing them all would stall.
+                waiting = tally["periods_stored"] - now
+                if not PERIOD_BURST < waiting < 2 * PERIOD_BURST and take_new_period(m):
+                    backlog = waiting if 0 < waiting <= PERIOD_BURST else 0.0
+                    tally["periods_stored"], why = now + backlog + PERIOD_PACE, why | FULL
             changed, usable, scored = _absorb(m, own, ts[i], values, flags[i])
             tally["deadline"] = min(tally["deadline"], m["deadline"])
             if scored:
@@ -178,7 +188,7 @@ def replay(machine: Rows, channels: Rows, marks: Rows, stored: Floats, values: F
             _conclude(m, channels, mark["ts"], mark["score"])
 
 
-@jit
+@jit_part
 def _position(channels: Rows, name: np.uint64, guess: int) -> int:
     if guess < len(channels) and channels[guess]["id"] == name:
         return guess
@@ -188,7 +198,7 @@ def _position(channels: Rows, name: np.uint64, guess: int) -> int:
     return -1
 
 
-@jit
+@jit_part
 def _absorb(
     m: Row, channels: Rows, ts: float, values: Floats, flags: int
 ) -> tuple[bool, bool, bool]:
@@ -206,13 +216,13 @@ def _absorb(
     return changed, usable, usable and observe(m, channels, ts, values)
 
 
-@jit
+@jit_part
 def _conclude(m: Row, channels: Rows, ts: float, s: float) -> bool:
     m["score"] = s
     return decide(m, channels, ts, s)
 
 
-@jit
+@jit_part
 def _append(
     place: Row, marks: Rows, tails: Floats, entry: Row, logged: Floats, at: int, number: int
 ) -> None:

@@ -10,7 +10,7 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.compiled import jit
+from monitor.compiled import jit_part
 
 WINDOW = 1 << 19
 _SLOTS = 2 * WINDOW
@@ -29,7 +29,7 @@ def name_id(name: str) -> int:
     return int.from_bytes(blake2b(name.encode(), digest_size=8).digest())
 
 
-@jit
+@jit_part
 def mix(name: np.uint64, number: float) -> np.uint64:
     """One named number's share of a fingerprint. Shares are added, so their order is free."""
     h = name ^ np.float64(number).view(np.uint64)
@@ -38,7 +38,7 @@ def mix(name: np.uint64, number: float) -> np.uint64:
     return h ^ (h >> np.uint64(32))
 
 
-@jit
+@jit_part
 def is_repeat(seen: Seen, fingerprint: np.uint64) -> bool:
     """Look for a fingerprint, which is not zero, and remember it if it is new."""
     added = np.int64(seen[-1])
@@ -54,7 +54,7 @@ def is_repeat(seen: Seen, fingerprint: np.uint64) -> bool:
     return False
 
 
-@jit
+@jit_part
 def _slot(seen: Seen, table: np.int64, fingerprint: np.uint64) -> np.int64:
     at = np.int64(fingerprint) & (_SLOTS - 1)
     while seen[table + at] and seen[table + at] != fingerprint:

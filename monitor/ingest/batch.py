@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.compiled import Floats, Ints, jit, jit_allocating
+from monitor.compiled import Floats, Ints, jit, jit_allocating, jit_part
 from monitor.errors import Refused
 from monitor.ingest.alike import numbers_of
 from monitor.ingest.items import Item, Readings, Rejected
@@ -240,7 +240,7 @@ def _arrange(
     )
 
 
-@jit
+@jit_part
 def _sort(rows: Ints, ts: Floats) -> None:
     """Shell sort by time, then by place. numba's own stable sort takes seconds to compile."""
     gap = len(rows)

@@ -8,7 +8,7 @@ from itertools import repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.compiled import Ints, jit
+from monitor.compiled import Ints, jit, jit_part
 from monitor.message import Message
 
 PUBLISH, PUBACK, PUBREC = 3, 4, 5
@@ -139,7 +139,7 @@ def _scan(
     return start, needed, published, other, acked
 
 
-@jit
+@jit_part
 def _varint(data: bytes, at: int, end: int) -> tuple[int, int]:
     """MQTT's variable-length integer, and where it ends."""
     value = 0
