@@ -19,7 +19,7 @@ from monitor.alarms.health import (
 )
 from monitor.alarms.limits import check, delay_end
 from monitor.alarms.silence import MACHINE_FIELDS, excuse, heard, plan, set_offline
-from monitor.compiled import Floats, Row, Rows, jit_part
+from monitor.compiled import Floats, Row, Rows, jit, jit_part
 from monitor.finding import Finding
 from monitor.ingest.items import HISTORICAL, ON_CHANGE
 from monitor.settings.protection import Protection
@@ -77,7 +77,7 @@ def guard(m: Row, channels: Rows, ts: float, values: Floats, flags: int) -> bool
     return changed
 
 
-@jit_part
+@jit
 def _await_delays(m: Row, channels: Rows, ts: float) -> None:
     """A value that is sent on change may stay past a limit without another reading."""
     end = inf

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from math import inf, nan
 
-from monitor.compiled import Row, jit_part
+from monitor.compiled import Row, jit
 from monitor.finding import Cause, Finding
 from monitor.settings.protection import THRESHOLDS, Limit
 
@@ -33,7 +33,7 @@ def configure(c: Row, limit: Limit) -> None:
     c["limit_raised"] &= in_use
 
 
-@jit_part
+@jit
 def check(c: Row, ts: float, value: float, stopped: bool) -> bool:
     """Compare a trusted value with each threshold. True if one was raised or cleared."""
     before = c["limit_raised"]
@@ -55,7 +55,7 @@ def check(c: Row, ts: float, value: float, stopped: bool) -> bool:
     return bool(c["limit_raised"] != before)
 
 
-@jit_part
+@jit
 def delay_end(c: Row) -> float:
     """When the next threshold is raised if the value stays as it is, or infinity."""
     end = inf

@@ -7,6 +7,7 @@ uses paho's private methods, which is why its version is bounded.
 
 import socket
 import time
+from contextlib import suppress
 from typing import cast
 
 from paho.mqtt.client import PINGREQ, Client
@@ -17,7 +18,7 @@ from monitor.transport.frames import MalformedStream, Splitter
 
 BATCH_BYTES = 256 * 1024
 _TLS_RECORD = 16 * 1024
-_QUICK_ACK = getattr(socket, "TCP_QUICKACK", 0)
+_QUICK_ACK = getattr(socket, "TCP_QUICKACK", -1)
 
 
 class BulkClient(Client):
@@ -69,7 +70,7 @@ class BulkClient(Client):
                 raise
         if chunks:
             self.heard_at = time.monotonic()
-            if _QUICK_ACK:
+            with suppress(OSError):  # only Linux has it, and it must not cost what was read
                 # A stock broker holds its next packets until TCP has acknowledged these.
                 tcp = getattr(self._sock, "_socket", self._sock)  # paho's WebSocket wraps it
                 cast(socket.socket, tcp).setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
