@@ -28,7 +28,8 @@ TAUGHT_KINDS = ("learned", "drift")
 """Verdicts on other alarms are recorded, but say nothing about what the model should do."""
 RECALLED = 48
 """How many of a machine's latest labels its harmless patterns follow from."""
-_COUNTS = "labels/"
+_COUNTS, _BASES = "labels/", "bases/"
+_FIRST_BASIS = orjson.dumps((False, []))
 
 
 @dataclass(slots=True)
@@ -70,13 +71,13 @@ class Teacher:
             {r.key.removeprefix(_COUNTS): int(r.body) for r in archive.find("meta", _COUNTS)}
         )
         """By machine, the labels ever given."""
-        self._bases = {name: model.basis for name, model in fleet.models.items()}
+        self._bases = {r.key.removeprefix(_BASES): r.body for r in archive.find("meta", _BASES)}
+        """By profile, the basis that the patterns follow. A model may change while we are away."""
 
     def follow_models(self) -> None:
         """A rollback, an import or the end of a freeze changes which patterns are harmless."""
-        for profile, model in self._fleet.models.items():
-            if model.basis != self._bases[profile]:
-                self._bases[profile] = model.basis
+        for profile in self._fleet.models:
+            if self._note_basis(profile):
                 for name in self.counts:
                     if self._fleet.settings.profile_of(name) == profile:
                         self._recall(name)
@@ -192,11 +193,22 @@ class Teacher:
             return lesson
         return replace(lesson, lead_ts=lead.ts, lead=lead.examples["condition"])
 
+    def _note_basis(self, profile: str) -> bool:
+        """True if it has changed."""
+        basis = orjson.dumps(self._fleet.models[profile].basis)
+        if changed := basis != self._bases.get(profile, _FIRST_BASIS):
+            self._bases[profile] = basis
+            self._archive.put("meta", Record(_BASES + profile, basis, _BASES))
+        return changed
+
     def _recall(self, name: str) -> None:
         """Work out a machine's harmless patterns again, from the labels that stand."""
         machine = self._fleet[name]
         model = self._fleet.models[machine.profile]
-        if model.basis[0] or not machine.record["conditioned"]:
+        if model.basis[0]:
+            self._note_basis(machine.profile)  # the freeze may end before the next reading
+            return
+        if not machine.record["conditioned"]:
             return
         lessons = []
         for label in self.labels(name, limit=RECALLED):

@@ -99,6 +99,21 @@ def test_a_worker_that_missed_too_many_changes_reads_the_models_afresh(hold, mon
     assert behind.spoiled
 
 
+def test_a_shard_that_nobody_held_during_a_rollback_forgets_its_harmless_patterns(hold):
+    def patterns_after(number, pairs):
+        shard, _ = hold(0)
+        shard.open([envelope(number, pairs, START + 400)])
+        return shard.engine.fleet["pump"].record["pattern_count"]
+
+    readings = [pair for n in range(300) for pair in second(n, ["pump"])]
+    verdicts = [{"label": "normal", "from": START + n, "to": START + n + 29} for n in (100, 200)]
+    feedback = [("monitor/feedback/pump", json.dumps(verdict).encode()) for verdict in verdicts]
+    assert patterns_after(1, readings + feedback) == 1
+    other, _ = hold(1)
+    other.apply(lambda engine: engine.models["default"].rollback(0, START, "ann") or [])
+    assert patterns_after(2, second(300, ["pump"])) == 0
+
+
 def test_silence_is_judged_by_the_gateways_clock_however_late_a_worker_is(hold):
     shard, _ = hold(0)
     backlog = [envelope(n + 1, second(n, ["pump"]), START + n) for n in range(20)]

@@ -77,6 +77,25 @@ def test_a_pattern_is_forgotten_on_retraction_rollback_or_report():
         assert episode(pump, vibration=8)
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_patterns_follow_a_model_that_changed_after_the_last_reading(restart):
+    archive = MemoryArchive()
+    pump = commissioned(engine(archive, warmup=400))
+
+    def change(method, argument):
+        getattr(pump.engine.models["default"], method)(argument, pump.now, "ann")
+        if restart:
+            pump.engine = engine(archive, warmup=400)
+
+    alarms = episode(pump, vibration=8) + episode(pump, vibration=8)
+    change("freeze", True)
+    assert [pump.judge(alarm, "normal")["accepted"] for alarm in alarms] == [True, True]
+    change("freeze", False)
+    assert episode(pump, vibration=8) == []
+    change("rollback", 0)
+    assert episode(pump, vibration=8)
+
+
 def test_no_run_of_normal_verdicts_blinds_a_sibling():
     plant = engine(warmup=400)
     pump, sibling = commissioned(plant), commissioned(plant, name="sibling")
