@@ -54,10 +54,12 @@ def starting() -> Iterator[None]:
 def reach(settings: Settings) -> tuple[list["URLParameters"], "Database"]:
     """RabbitMQ's nodes and the database, once both have let us in."""
     with starting():
-        from monitor.cluster.database import Database
         from monitor.cluster.rabbit import checked_nodes
 
-        return checked_nodes(settings.cluster), Database(settings.cluster)
+        nodes = checked_nodes(settings.cluster)
+        from monitor.cluster.database import Database  # loads numba
+
+        return nodes, Database(settings.cluster)
 
 
 def plant_name(settings: Settings) -> str:

@@ -1,6 +1,5 @@
 """`monitor gateway`: wires a plant's MQTT broker to the cluster."""
 
-import secrets
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,6 @@ import structlog
 from monitor.cli import clustered
 from monitor.cli.config import config_option, load_settings
 from monitor.cli.service import begin, mqtt_session, serve
-from monitor.errors import UserError
 
 
 @click.command()
@@ -27,29 +25,25 @@ def gateway(config: Path | None, **flags: Any) -> None:
     """Forward a plant's MQTT messages to the cluster, and publish its alarms there."""
     read = partial(load_settings, config, **flags)
     settings = read()
-    name, shards = clustered.plant_name(settings), settings.cluster.shards
+    name = clustered.plant_name(settings)
     access = begin(settings)
     nodes, database = clustered.reach(settings)
 
     from monitor import rehearsal
     from monitor.cluster.backends import GatewayBackend
     from monitor.cluster.courier import Courier
-    from monitor.cluster.database import Plant
     from monitor.cluster.gateway import Forwarder
     from monitor.daemon import Daemon
     from monitor.web.app import create_app
 
     with clustered.starting():
-        database.add(Plant(name, shards or 1, secrets.token_hex(6)))
-        plant = database.plants()[name]
-        if shards not in (None, plant.size):
-            raise UserError(f"the plant {name} has {plant.size} shards, and that cannot change")
+        plant = database.join(name, settings.cluster.shards)
         transport = mqtt_session(settings, plant.identity)
         rehearsal.prepare()
         courier = Courier(plant, nodes)
         forwarder = Forwarder(settings, database, courier)
-    transport.subscribe(forwarder.engine.decoder.filters)
     daemon = Daemon(forwarder, transport)
+    daemon.subscribe()
     courier.on_arrival = lambda: daemon.ask(lambda engine: None)
     courier.stopping = lambda: daemon.stopping
     structlog.get_logger().info("started", plant=name, shards=plant.size)

@@ -49,10 +49,11 @@ def migrate(config: Path | None, as_json: bool, **flags: Any) -> None:
     if as_json:
         click.echo(orjson.dumps({"plant": name, "shards": plant.size, **moved._asdict()}))
         return
-    click.echo(
-        f"Copied {moved.machines} machines, {moved.readings} readings and {moved.labels} labels "
-        f"into {plant.size} shard{'s' * (plant.size > 1)}."
+    counts = {"machine": moved.machines, "reading": moved.readings, "label": moved.labels}
+    words = (
+        f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in (counts | {"shard": plant.size}).items()
     )
+    click.echo("Copied {}, {} and {} into {}.".format(*words))
     for profile in moved.merged:
         click.echo(f"The cluster had a model for {profile}, which was taught this plant's labels.")
     click.echo(f"Now start `monitor gateway --plant {name}` in place of the daemon.")

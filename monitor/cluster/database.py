@@ -1,5 +1,7 @@
 """The connection to PostgreSQL, and the list of plants that it keeps."""
 
+import re
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -28,9 +30,11 @@ _PATIENCE = {
     "target_session_attrs": "read-write",
     "application_name": "sensor-monitor",
 }
-# The first frees the models' lock when a worker freezes. The last never weakens replication.
+# The first two free the models' lock when a worker freezes, between queries or amid a long answer.
+# The last never weakens replication.
 _SESSION = """
     SET idle_in_transaction_session_timeout = '10s';
+    SET tcp_user_timeout = '10s';
     SET lock_timeout = '15s';
     SET enable_seqscan = off;
     SET enable_bitmapscan = off;
@@ -39,6 +43,7 @@ _SESSION = """
     SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') = 'off';
 """
+_ATTEMPT = re.compile(r"(?m)^- host: '(.*?)', port: (?:'(\d+)'|None), hostaddr: \S+: (.*)")
 
 
 class Plant(NamedTuple):
@@ -64,21 +69,20 @@ class Database:
     """For one thread. Raises Lost when the server fails, and then connects again when next used."""
 
     def __init__(self, cluster: Cluster) -> None:
-        """Creates the tables on first use. Raises UserError."""
+        """Creates the tables on first use. Raises UserError or Lost."""
         if cluster.postgres is None:
             raise UserError("name the database with --postgres or MONITOR_CLUSTER__POSTGRES")
         try:
             given = conninfo_to_dict(cluster.postgres.get_secret_value().strip())
         except (psycopg.Error, ValueError):  # its message would quote the URL
             raise UserError("cluster.postgres is not a URL that PostgreSQL can read") from None
+        if not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):  # it may be the password
+            raise UserError("cluster.postgres has a bad port, or no @host after the password")
         self._options: dict[str, Any] = _PATIENCE | given
         self._connection: psycopg.Connection[tuple[Any, ...]] | None = None
         self._broken = False
         self.in_transaction = False
-        try:
-            self._prepare()
-        except Lost as error:
-            raise UserError(str(error)) from None
+        self._prepare()
 
     def run(self, query: str, values: Sequence[object] | None = None) -> list[tuple[Any, ...]]:
         if self._broken:
@@ -94,9 +98,7 @@ class Database:
             self._broken = self.in_transaction
             if isinstance(error, psycopg.DataError | psycopg.errors.ProgramLimitExceeded):
                 raise  # trying again would not help
-            where = f"{self._options.get('host', '')}:{self._options.get('port', 5432)}"
-            reason = str(error).partition("\n")[0].rpartition("failed: ")[2]
-            raise Lost(f"PostgreSQL at {where}: {' '.join(reason.split())}") from None
+            raise Lost(self._explained(error)) from None
 
     def begin(self) -> None:
         self.run("BEGIN")
@@ -142,6 +144,14 @@ class Database:
             )
         )
 
+    def join(self, name: str, shards: int | None) -> Plant:
+        """The plant of that name, which is made if it is new. Raises UserError."""
+        self.add(Plant(name, shards or 1, secrets.token_hex(6)))
+        plant = self.plants()[name]
+        if shards not in (None, plant.size):
+            raise UserError(f"the plant {name} has {plant.size} shards, and that cannot change")
+        return plant
+
     def versions(self) -> dict[str, tuple[int, float]]:
         """By part, its version and the seconds since it was written."""
         query = "SELECT name, version, date_part('epoch', now() - touched) FROM monitor.parts"
@@ -155,6 +165,15 @@ class Database:
         )
         return [name for (name,) in self.run(query, (table, key.encode()))]
 
+    def _explained(self, error: psycopg.Error) -> str:
+        """On one line, and for each host that was tried."""
+        only = self._options.get("host", ""), self._options.get("port"), str(error).split("\n")[0]
+        reasons = (
+            f"PostgreSQL at {host}:{port or 5432}: {' '.join(why.split('failed: ')[-1].split())}"
+            for host, port, why in _ATTEMPT.findall(str(error)) or [only]
+        )
+        return "; ".join(dict.fromkeys(reasons))
+
     def _prepare(self) -> None:
         with self.transaction():
             self.run("SELECT pg_advisory_xact_lock(%s)", (_SCHEMA_LOCK,))
@@ -164,6 +183,7 @@ class Database:
                 "SELECT FROM pg_tables WHERE (schemaname, tablename) = ('monitor', 'format')"
             ):
                 self.run(files(__package__).joinpath("schema.sql").read_text("utf-8"))
+                self.run("INSERT INTO monitor.format VALUES (%s)", (FORMAT,))
                 self.run("INSERT INTO monitor.parts (name) VALUES (%s)", (MODELS,))
             if (found := self.run("SELECT version FROM monitor.format")[0][0]) > FORMAT:
                 raise UserError(

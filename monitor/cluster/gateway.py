@@ -21,6 +21,7 @@ from monitor.cluster.database import Database
 from monitor.cluster.envelope import select
 from monitor.cluster.store import PostgresStore
 from monitor.engine import Engine
+from monitor.errors import UserError
 from monitor.fleet.models import Models
 from monitor.ingest.items import Item, Presence, Readings, Rejected
 from monitor.keeper import Keeper, Outgoing, Work
@@ -113,8 +114,7 @@ class Forwarder(Keeper):
 
     def __init__(self, settings: Settings, database: Database, courier: Courier) -> None:
         self.courier = courier
-        store = PostgresStore(database, courier.plant.gateway)
-        store.claim()
+        store = PostgresStore(database, courier.plant.gateway).claim()
         super().__init__(settings, store, partial(Relay, courier, database))
 
     @property
@@ -129,6 +129,12 @@ class Forwarder(Keeper):
             self.save()
         self.courier.acknowledge()
         return outgoing
+
+    def reconfigure(self, settings: Settings) -> None:
+        self.save()
+        if self.problem:  # a new decoder starts from what is stored
+            raise UserError(self.problem)
+        super().reconfigure(settings)
 
     def save(self) -> None:
         try:

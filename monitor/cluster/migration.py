@@ -39,9 +39,11 @@ def migrate(source: Engine, database: Database, plant: Plant) -> Moved:
         database.run("SET LOCAL idle_in_transaction_session_timeout = 0")
         if not database.add(plant):
             raise UserError(
-                f"the cluster has a plant named {plant.name} already; choose another with --plant"
+                f"the cluster has a plant named {plant.name} already; choose another with --plant, "
+                "or remove that one as docs/cluster.md shows"
             )
-        stores = {name: _claimed(database, name) for name in (plant.gateway, *plant.shards)}
+        names = plant.gateway, *plant.shards
+        stores = {name: PostgresStore(database, name).claim() for name in names}
         for count, (parts, table, record) in enumerate(_Sorter(source, plant).records()):
             for part in parts:
                 stores[part].put(table, record)
@@ -89,7 +91,7 @@ class _Sorter:
 
     def _of_document(self, record: Record) -> Iterable[str]:
         match record:
-            case Record(owner="decoder/"):
+            case Record(owner="decoder/") | Record(key="filters"):
                 return [self._plant.gateway]
             case Record(owner="labels/"):
                 return self._home(record.key.removeprefix(record.owner))
@@ -128,7 +130,7 @@ def _move_models(source: Engine, database: Database) -> list[str]:
         for name in taught:
             for lesson in source.models[name].lessons():
                 shared.models[name].teach(lesson)
-    store = _claimed(database, MODELS)
+    store = PostgresStore(database, MODELS).claim()
     for name in source.models.keys() - set(taught):
         for table in MODEL_TABLES:
             for record in store.find(table, name):
@@ -143,12 +145,6 @@ def _move_models(source: Engine, database: Database) -> list[str]:
 def _is_taught(model: Model) -> bool:
     causes = {version["cause"] for version in model.versions()}
     return bool(model.labels or causes - {"start", "settings"})
-
-
-def _claimed(database: Database, name: str) -> PostgresStore:
-    store = PostgresStore(database, name)
-    store.claim()
-    return store
 
 
 def _flush(stores: Iterable[PostgresStore]) -> None:

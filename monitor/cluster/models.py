@@ -126,9 +126,8 @@ class SharedModels:
             result = self._apply(model, method, args, options)
         except Refused:
             raise
-        except (
-            Exception
-        ):  # half a change cannot be repeated, so everyone starts from what is stored
+        except Exception:
+            # Half a change cannot be repeated, so everyone starts from what is stored.
             self.spoiled = True
             self._log(model, b"")
             raise

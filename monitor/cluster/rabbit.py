@@ -51,7 +51,7 @@ def checked_nodes(cluster: Cluster) -> list[pika.URLParameters]:
         ]
     except OSError as error:
         raise UserError(f"cannot read a certificate that cluster.rabbitmq names: {error}") from None
-    except (ValueError, TypeError, SyntaxError):  # its message would quote the URL
+    except (ValueError, TypeError, SyntaxError, AttributeError):  # its message may quote the URL
         raise UserError("cluster.rabbitmq has a bad port, login or option") from None
     for node in found:
         node.heartbeat = HEARTBEAT_SECONDS
@@ -250,5 +250,7 @@ def _reason(error: BaseException) -> str:
         return "the virtual host does not exist, or this user may not use it"
     if isinstance(error, pika.exceptions.IncompatibleProtocolError):
         return "it does not speak AMQP on this port"
+    if isinstance(error, pika.exceptions.FrameTooLargeError):
+        return "it does not speak plain AMQP on this port; for TLS, write amqps://"
     text = getattr(error, "reply_text", None) or getattr(error, "strerror", None)
     return str(text or error) or "it does not answer"

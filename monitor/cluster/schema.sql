@@ -1,6 +1,6 @@
 CREATE SCHEMA monitor;
 
-CREATE TABLE monitor.format AS SELECT 1 AS version;
+CREATE TABLE monitor.format (version integer NOT NULL);
 
 CREATE TABLE monitor.plants (
     name text PRIMARY KEY,

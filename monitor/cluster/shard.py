@@ -40,8 +40,7 @@ class Shard(Keeper):
         self._heard = -inf
         """When the gateway's last envelope was applied, on the monotonic clock."""
         self._gateway_time = 0.0
-        store = PostgresStore(database, name)
-        store.claim()
+        store = PostgresStore(database, name).claim()
         shared.catch_up()
         with store.fetched("recent"):
             super().__init__(settings, store, partial(Engine, models=shared.models))

@@ -58,6 +58,7 @@ class Shift:
         self._rejected: dict[str, Counter[str]] = defaultdict(Counter)
         self._unconfirmed: deque[tuple[Future[None], Shard, list[str]]] = deque()
         self._next: dict[tuple[str, str], float] = {}
+        self._damaged_until: dict[str, float] = {}
         self._parts = 0
         self._load_models()
         self._survey()
@@ -146,20 +147,19 @@ class Shift:
     # One shard
 
     def _load(self, name: str) -> Shard | None:
-        if not self._may("load", name, DAMAGED_SECONDS):
-            return None
         began = time.monotonic()
+        if began < self._damaged_until.get(name, -inf):
+            return None
         try:
             shard = Shard(self._settings, self.database, self.shared, self.plants[name], name)
         except Stale:
-            del self._next["load", name]
             return None
         except Lost:
             raise
         except Exception:
             log.exception("cannot load the shard; its readings wait in RabbitMQ", shard=name)
+            self._damaged_until[name] = time.monotonic() + DAMAGED_SECONDS
             return None
-        del self._next["load", name]
         shard.rejected = shard.engine.rejected = self._rejected[name]
         self.shards[name] = shard
         self._publish(shard, shard.owed())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from math import inf
-from typing import Any
+from typing import Any, Self
 
 from monitor.archive import Record, Table, surplus
 from monitor.cluster import Stale
@@ -31,13 +31,14 @@ class PostgresStore(Store):
         self._sizes: dict[str, int] = {}
         self._fetched: dict[Table, dict[str, Record]] = {}
 
-    def claim(self) -> None:
+    def claim(self) -> Self:
         """Become the one writer. Inside a transaction, other claims wait until it ends."""
         [(self.version, self._sizes)] = self.database.run(
             "UPDATE monitor.parts SET version = version + 1, touched = now() WHERE id = %s "
             "RETURNING version, sizes",
             (self._id,),
         )
+        return self
 
     @contextmanager
     def fetched(self, table: Table) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """How gateways and workers reach RabbitMQ and PostgreSQL. A single daemon reads none of it."""
 
+import re
+
 from pydantic import Field, SecretStr, ValidationInfo, field_validator
 
 from monitor.settings.section import Section
@@ -12,10 +14,17 @@ class Cluster(Section):
     """amqp://user:password@host:5672/vhost. For several nodes, put commas between their URLs."""
     postgres: SecretStr | None = None
     """postgresql://user:password@host:5432/database, with any of libpq's options."""
-    plant: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")
+    plant: str | None = None
     """The name of a gateway's plant. No two plants may share one."""
     shards: int | None = Field(default=None, ge=1, le=256)
     """Into how many parts a new plant is split, for good. Unset, a new plant has one."""
+
+    @field_validator("plant")
+    @classmethod
+    def _valid_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+            raise ValueError("use up to 64 of A-Z, a-z, 0-9, - and _, from a letter or digit")
+        return name
 
     @field_validator("rabbitmq", "postgres")
     @classmethod
