@@ -11,6 +11,14 @@ from monitor.settings.cluster import Cluster
 from tests.cluster import servers
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=needs_rabbit)  # it boots while the others run
+
+
+def needs_rabbit(item):
+    return "rabbit" in item.fixturenames
+
+
 @pytest.fixture(scope="session")
 def lasting():
     if servers.installed() is None:
@@ -24,13 +32,20 @@ def postgres(lasting):
     return servers.Postgres(lasting).start()
 
 
-@pytest.fixture(scope="session")
-def rabbit(lasting, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("rabbit")
+@pytest.fixture(scope="session", autouse=True)
+def booting_rabbit(request, tmp_path_factory):
+    if not any(map(needs_rabbit, request.session.items)):
+        return None
+    folder, lasting = tmp_path_factory.mktemp("rabbit"), request.getfixturevalue("lasting")
     node = servers.Rabbit(folder, lasting, servers.start_epmd(folder, lasting))
     node.spawn()
+    return node
+
+
+@pytest.fixture(scope="session")
+def rabbit(booting_rabbit):
     rehearsal.prepare()  # or each gateway and worker would compile for itself
-    return node.ready()
+    return booting_rabbit.ready()
 
 
 @pytest.fixture

@@ -12,8 +12,10 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
 
+import psutil
 import psycopg
 
+from monitor.cluster.database import MODELS
 from tests import rig
 
 PASSWORD = "made-up-for-a-test"
@@ -75,17 +77,7 @@ class Postgres(Server):
             check=True,
             stdout=subprocess.DEVNULL,
         )
-        command = [
-            programs / "postgres",
-            "-D",
-            "data",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            self.port,
-            "-k",
-            "",
-        ]
+        command = [programs / "postgres", "-Ddata", "-h127.0.0.1", f"-p{self.port}", "-k", ""]
         super().__init__(command, folder / "log")
         cleanup.callback(self.kill)
 
@@ -176,19 +168,16 @@ def start_epmd(folder, cleanup):
     return port
 
 
+def _command(*arguments):
+    return [sys.executable, "-m", "monitor", *map(str, arguments)]
+
+
 class Member(rig.Daemon):
     """`monitor gateway` or `monitor worker`."""
 
     def __init__(self, folder, arguments, env):
         super().__init__(folder, "", env=env)
-        self.command = [
-            sys.executable,
-            "-m",
-            "monitor",
-            *map(str, arguments),
-            "--http",
-            self.address,
-        ]
+        self.command = _command(*arguments, "--http", self.address)
 
     def ready(self):
         self.wait_until(lambda: self.status("/readyz") == 200, timeout=300)
@@ -220,12 +209,23 @@ class Cluster:
     def run(self, *arguments, **env):
         """A command that ends by itself."""
         return subprocess.run(
-            [sys.executable, "-m", "monitor", *map(str, arguments)],
+            _command(*arguments),
             env=os.environ | {"PYTHONPATH": str(rig.ROOT)} | self.env | env,
             capture_output=True,
             text=True,
             timeout=300,
         )
+
+    def freeze_with_lock(self, worker, teach=lambda: None):
+        """Stop a worker as it gets the models' lock. `teach`, or a load, must send it a label."""
+        waiting = "SELECT client_port FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+        ports = {(c.laddr.port,) for c in psutil.Process(worker.process.pid).net_connections()}
+        url = self.env["MONITOR_CLUSTER__POSTGRES"]
+        with psycopg.connect(url) as holder, psycopg.connect(url, autocommit=True) as watcher:
+            holder.execute("SELECT FROM monitor.parts WHERE name = %s FOR UPDATE", (MODELS,))
+            teach()
+            rig.wait_for(lambda: ports.intersection(watcher.execute(waiting)))
+            worker.signal(signal.SIGSTOP)
 
     def _member(self, *arguments, **env):
         member = Member(

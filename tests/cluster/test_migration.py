@@ -2,9 +2,13 @@ import json
 import time
 import tomllib
 from contextlib import closing
+from functools import partial
+
+from click.testing import CliRunner
 
 from monitor import Engine, Settings
 from monitor.archive import TABLES
+from monitor.cli import main
 from monitor.cluster.database import Plant
 from monitor.cluster.migration import migrate
 from monitor.store.sqlite import open_store
@@ -95,18 +99,19 @@ def test_a_second_plants_labels_join_the_first_plants_model(open_database):
 def test_one_command_moves_a_daemon_and_what_waits_for_it(
     start_cluster, start_daemon, broker, client
 ):
-    cluster, daemon = start_cluster(), start_daemon()
-    command = "migrate", "--state", daemon.state, "--plant", "moved", "--shards", 2, "--json"
+    cluster = start_cluster()
+    worker, daemon = cluster.worker(), start_daemon()
+    command = ["migrate", "--state", str(daemon.state), "--plant", "moved", "--shards", "2"]
+    run = partial(CliRunner(env=cluster.env).invoke, main, [*command, "--json"])
     client.publish("monitor/reading/pump", {"ts": time.time(), "temperature": 60})
     client.wait("monitor/state/pump")
-    assert "in use" in cluster.run(*command).stderr
+    assert "in use" in run().stderr
     daemon.stop()
     client.publish("monitor/reading/pump", {"ts": time.time(), "temperature": 61})
-    assert json.loads(cluster.run(*command).stdout)["readings"] == 1
-    assert "already" in cluster.run(*command).stderr
+    assert json.loads(run().stdout)["readings"] == 1
+    assert "already" in run().stderr
 
-    gateway, worker = cluster.gateway("moved", broker), cluster.worker()
-    gateway.ready()
+    gateway = cluster.gateway("moved", broker).ready()
     worker.ready()
     rig.wait_for(lambda: worker.get("/api/machines/pump")["readings"] == 2)
     assert (worker.stop(), gateway.stop()) == (0, 0)

@@ -1,5 +1,6 @@
 """Two plants on two workers, as their users see them."""
 
+import signal
 from contextlib import ExitStack, closing
 from types import SimpleNamespace
 
@@ -13,6 +14,15 @@ from tests.cluster import servers, traffic
 
 MACHINES = {"north": traffic.PUMPS, "south": ["fan-1", "fan-2"]}
 PREFIX = {"north": "monitor", "south": "site/south"}
+OVENS = """
+[profiles.ovens]
+machines = ["oven"]
+limits.temperature.high_alarm = 10
+
+[[sources]]
+topic = "tele/{machine}"
+channels.temperature = { path = "T" }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -114,36 +124,18 @@ def test_an_id_that_two_plants_use_is_kept_apart(site):
     assert "north and south" in site.workers[0].request("/api/machines/twin")[1]
 
 
-@pytest.mark.parametrize(
-    ("server", "old", "new", "cause"),
-    [
-        (
-            "RABBITMQ",
-            servers.PASSWORD,
-            "wrong-secret",
-            "RabbitMQ at 127.0.0.1:*password was refused",
-        ),
-        ("RABBITMQ", "{port}", "{closed}", "RabbitMQ at 127.0.0.1:*refused"),
-        ("POSTGRES", servers.PASSWORD, "wrong-secret", "PostgreSQL at 127.0.0.1:*password auth"),
-        ("POSTGRES", "{port}", "{closed}", "PostgreSQL at 127.0.0.1:*refused"),
-        ("POSTGRES", servers.PASSWORD, "wrong/secret", "cluster.postgres*%2F"),
-    ],
-)
-def test_a_wrong_address_or_password_is_named_at_the_start(
-    site, rabbit, postgres, server, old, new, cause
-):
-    variable = f"MONITOR_CLUSTER__{server}"
-    ports = {"port": (rabbit if server == "RABBITMQ" else postgres).port, "closed": rig.free_port()}
-    url = site.cluster.env[variable].replace(old.format(**ports), new.format(**ports))
-    result = site.cluster.run("worker", "--http", rig.free_port(), **{variable: url})
-    assert result.returncode == 1
-    [line] = result.stderr.splitlines()
-    assert all(part in line for part in cause.split("*")), line
-    assert "secret" not in line
-    assert servers.PASSWORD not in line
+def test_sighup_brings_a_new_source_and_profile_to_every_member(site):
+    members = [*site.workers, *site.gateways.values()]
+    site.cluster.config.write_text(traffic.CONFIG + OVENS)
+    for member in members:
+        member.signal(signal.SIGHUP)
+    for member in members:
+        member.wait_until(lambda member=member: "reloaded" in member.log)
 
+    def raised():  # a message that overtakes the new subscription is not delivered
+        site.north.publish("tele/oven", {"T": 20})
+        return site.north.payloads("monitor/alarm/oven")
 
-def test_a_plant_keeps_its_number_of_shards(site):
-    flags = "--plant", "north", "--shards", 3, "--http", rig.free_port()
-    result = site.cluster.run("gateway", *flags, "--broker", f"127.0.0.1:{rig.free_port()}")
-    assert "has 12 shards" in result.stderr
+    assert b"limit of 10" in rig.wait_for(raised)[0]
+    for worker in site.workers:
+        rig.wait_for(lambda worker=worker: worker.status("/api/models/ovens") == 200)

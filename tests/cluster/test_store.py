@@ -11,13 +11,7 @@ from tests import test_store
 @pytest.fixture
 def claim(open_database):
     open_database().add(Plant("north", 2, "id"))
-
-    def claimed(name="north.0"):
-        store = PostgresStore(open_database(), name)
-        store.claim()
-        return store
-
-    return claimed
+    return lambda name="north.0": PostgresStore(open_database(), name).claim()
 
 
 class TestPostgres(test_store.StoreChecks):
@@ -62,6 +56,24 @@ def test_no_part_of_a_transaction_survives_a_lost_connection(claim):
         database.add(Plant("after", 1, "id"))
     assert list(store.find("meta")) == []
     assert list(database.plants()) == ["north"]
+
+
+def test_a_plant_keeps_its_shards_and_identity(open_database):
+    database = open_database()
+    plant = database.join("north", 12)
+    assert database.join("north", None) == database.join("north", 12) == plant
+    with pytest.raises(UserError, match="has 12 shards"):
+        database.join("north", 3)
+
+
+def test_a_machine_never_moves_to_another_shard():
+    """Stored state is where these numbers put it."""
+    plant = Plant("north", 256, "id")
+    assert [plant.number_of(machine) for machine in ("pump-1", "fan-2", "Ölpumpe")] == [
+        220,
+        93,
+        155,
+    ]
 
 
 def test_a_database_from_a_newer_release_is_refused(open_database):
