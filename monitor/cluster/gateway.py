@@ -131,10 +131,14 @@ class Forwarder(Keeper):
         return outgoing
 
     def reconfigure(self, settings: Settings) -> None:
+        """A new decoder starts from what is stored, so this needs the database."""
         self.save()
-        if self.problem:  # a new decoder starts from what is stored
+        if self.problem:
             raise UserError(self.problem)
-        super().reconfigure(settings)
+        try:
+            super().reconfigure(settings)
+        except Lost as error:
+            raise UserError(str(error)) from None
 
     def save(self) -> None:
         try:
