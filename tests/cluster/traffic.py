@@ -7,7 +7,7 @@ from monitor import Engine, Message
 from monitor.cluster.models import SharedModels
 from monitor.cluster.store import PostgresStore
 
-START = 1_700_000_000
+START = 1.7e9
 CONFIG = """
 [profiles.default]
 warmup = 40
