@@ -32,8 +32,7 @@ def gateway(config: Path | None, **flags: Any) -> None:
     from monitor import rehearsal
     from monitor.cluster.backends import GatewayBackend
     from monitor.cluster.courier import Courier
-    from monitor.cluster.gateway import Forwarder
-    from monitor.daemon import Daemon
+    from monitor.cluster.gateway import Forwarder, Gateway
     from monitor.web.app import create_app
 
     with clustered.starting():
@@ -42,10 +41,8 @@ def gateway(config: Path | None, **flags: Any) -> None:
         rehearsal.prepare()
         courier = Courier(plant, nodes)
         forwarder = Forwarder(settings, database, courier)
-    daemon = Daemon(forwarder, transport)
-    daemon.subscribe()
-    courier.on_arrival = lambda: daemon.ask(lambda engine: None)
-    courier.stopping = lambda: daemon.stopping
+    loop = Gateway(forwarder, transport)
+    loop.subscribe()
     structlog.get_logger().info("started", plant=name, shards=plant.size)
     with closing(courier):
-        serve(daemon, create_app(GatewayBackend(daemon, forwarder), access), settings.http, read)
+        serve(loop, create_app(GatewayBackend(loop), access), settings.http, read)

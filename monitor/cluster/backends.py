@@ -3,11 +3,10 @@
 from typing import IO, Any, Literal
 
 from monitor.alarms.register import PLANT
-from monitor.cluster.gateway import Forwarder
+from monitor.cluster.gateway import Gateway
 from monitor.cluster.questions import REQUEST, consult
 from monitor.cluster.shift import Shift
 from monitor.cluster.worker import Worker
-from monitor.daemon import Daemon
 from monitor.errors import Refused
 from monitor.ingest.names import quoted
 from monitor.ingest.requests import read_request
@@ -63,17 +62,17 @@ class WorkerBackend(_ClusterBackend):
 
 
 class GatewayBackend(_ClusterBackend):
-    def __init__(self, daemon: Daemon, forwarder: Forwarder) -> None:
-        self._daemon, self._forwarder = daemon, forwarder
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._forwarder = gateway, gateway.forwarder
 
     @property
     def alive(self) -> bool:
         """Waiting for RabbitMQ holds the loop up, but a restart would not help."""
-        return self._daemon.alive or bool(self._forwarder.courier.problem)
+        return self._gateway.alive or bool(self._forwarder.courier.problem)
 
     @property
     def problem(self) -> str:
-        return self._daemon.transport.problem or self._forwarder.trouble
+        return self._gateway.transport.problem or self._forwarder.trouble
 
     def answers(self, question: str, arguments: Document, own: bool) -> dict[str, Any]:
         if own:
@@ -85,9 +84,9 @@ class GatewayBackend(_ClusterBackend):
 
     def service(self) -> Document:
         return {
-            "messages_total": self._daemon.messages,
-            "busy_seconds_total": self._daemon.busy_seconds,
-            "broker_connected": self._daemon.transport.ready,
+            "messages_total": self._gateway.messages,
+            "busy_seconds_total": self._gateway.busy_seconds,
+            "broker_connected": self._gateway.transport.ready,
             "store_writable": not self._forwarder.problem,
         }
 

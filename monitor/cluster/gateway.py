@@ -20,6 +20,7 @@ from monitor.cluster.courier import Courier
 from monitor.cluster.database import Database
 from monitor.cluster.envelope import select
 from monitor.cluster.store import PostgresStore
+from monitor.daemon import PACES, WIDE_WINDOW, Daemon
 from monitor.engine import Engine
 from monitor.errors import UserError
 from monitor.fleet.models import Models
@@ -27,6 +28,7 @@ from monitor.ingest.items import Item, Presence, Readings, Rejected
 from monitor.keeper import Keeper, Outgoing, Work
 from monitor.message import Message
 from monitor.settings import Settings
+from monitor.transport import Transport
 
 QUIET_SECONDS = 0.4
 """A shard that has had no items for this long is told the time."""
@@ -150,3 +152,17 @@ class Forwarder(Keeper):
             if not self.problem:
                 log.warning("cannot store; forwarding goes on", reason=str(error))
             self.problem, self._tried = str(error), time.monotonic()
+
+
+class Gateway(Daemon):
+    def __init__(self, forwarder: Forwarder, transport: Transport) -> None:
+        super().__init__(forwarder, transport)
+        self.forwarder = forwarder
+        forwarder.courier.on_arrival = lambda: self.ask(lambda engine: None)
+        forwarder.courier.stopping = lambda: self.stopping
+
+    def _gather(self) -> list[Message]:
+        """A batch costs a message and a commit for each shard, so short paces are passed over."""
+        if self.transport.window >= WIDE_WINDOW:
+            self._pace = max(self._pace, PACES[0], key=lambda pace: pace[1])
+        return super()._gather()
