@@ -83,6 +83,8 @@ class Questions:
         name: str,
         arguments: Document,
     ) -> None:
+        if not shift.shards.keys().isdisjoint(shards):
+            shift.survey()  # an answer may commit nothing, so nothing would refuse a stale one
         for shard in shards:
             if shard in shift.shards and (ticket, shard) not in self._answered:
                 with suppress(Stale):

@@ -61,14 +61,14 @@ class Shift:
         self._damaged_until: dict[str, float] = {}
         self._parts = 0
         self._load_models()
-        self._survey()
+        self.survey()
 
     def turn(self) -> list[Delivery]:
         """Apply what has arrived for shards, and return whatever else has."""
         self._inlet.check()
         self.outlet.check()
         if self._may("survey", "", SURVEY_SECONDS):
-            self._survey()
+            self.survey()
         while self._unconfirmed and self._unconfirmed[0][0].done():
             sent, shard, keys = self._unconfirmed.popleft()
             sent.result()
@@ -108,7 +108,8 @@ class Shift:
 
     # The cluster
 
-    def _survey(self) -> None:
+    def survey(self) -> None:
+        """Offer to take new shards, drop those that have gone, and catch up with the models."""
         versions = self.database.versions()
         if len(versions) != self._parts:
             self._parts = len(versions)

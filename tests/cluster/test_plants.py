@@ -45,7 +45,8 @@ def site(tmp_path_factory, rabbit, postgres):
         for plant, client in clients.items():
             for machine in MACHINES[plant]:
                 client.publish(f"{PREFIX[plant]}/reading/{machine}", {"temperature": 60})
-            client.wait(f"{PREFIX[plant]}/state/#", len(MACHINES[plant]), timeout=60)
+            for machine in MACHINES[plant]:
+                client.wait(f"{PREFIX[plant]}/state/{machine}", timeout=60)
         yield SimpleNamespace(cluster=cluster, workers=workers, gateways=gateways, **clients)
 
 

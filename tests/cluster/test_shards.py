@@ -4,6 +4,7 @@ import json
 import time
 import tomllib
 from itertools import count
+from unittest.mock import Mock
 
 import pytest
 
@@ -12,8 +13,11 @@ from monitor.cluster import Stale, models
 from monitor.cluster.database import Plant
 from monitor.cluster.envelope import Envelope
 from monitor.cluster.models import SharedModels
+from monitor.cluster.questions import Questions
 from monitor.cluster.shard import Shard
+from monitor.cluster.shift import Shift
 from monitor.ingest.decoder import Decoder
+from tests import rig
 from tests.cluster.traffic import CONFIG, START, alarms, arriving, example, second
 
 SETTINGS = Settings.model_validate(tomllib.loads(CONFIG))
@@ -56,6 +60,17 @@ def test_a_stale_worker_changes_neither_shard_nor_model(hold):
     shard, shared = hold(0)
     assert (shard.engine.fleet.accepted, shared.models["bench"].labels) == (0, 0)
     assert old_shared.spoiled
+
+
+def test_a_worker_does_not_answer_for_a_shard_that_it_has_just_lost(hold, open_database):
+    link, questions = Mock(), Questions("worker")
+    shift = Shift("worker", SETTINGS, open_database(), link, link)
+    shift.shards = {name: hold(number)[0] for number, name in enumerate(PLANT.shards)}
+    hold(0)
+    call = {"ticket": "1", "asker": "other", "name": "never_heard", "arguments": {}}
+    questions.hear(shift, json.dumps(call | {"shards": PLANT.shards}).encode())
+    _, first_answer = rig.wait_for(lambda: link.broadcast.call_args_list)[0].args
+    assert json.loads(first_answer)["shard"] == PLANT.shards[1]
 
 
 def test_every_worker_has_the_model_that_one_engine_would(hold):
