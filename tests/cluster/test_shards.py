@@ -66,6 +66,7 @@ def test_a_worker_does_not_answer_for_a_shard_that_it_has_just_lost(hold, open_d
     link, questions = Mock(), Questions("worker")
     shift = Shift("worker", SETTINGS, open_database(), link, link)
     shift.shards = {name: hold(number)[0] for number, name in enumerate(PLANT.shards)}
+    shift.shards[PLANT.shards[0]].open([envelope(1, second(0))])  # leaves nothing to commit
     hold(0)
     call = {"ticket": "1", "asker": "other", "name": "never_heard", "arguments": {}}
     questions.hear(shift, json.dumps(call | {"shards": PLANT.shards}).encode())
