@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
+from heapq import heappop, heappush
 from itertools import groupby
 from math import inf
 from typing import Any
@@ -196,13 +197,19 @@ class Engine:
             self._announce(self.board.configure(self.settings, now), now)
             for machine in self.fleet.machines:
                 self._review(machine, now)
-        tally, deadlines = self.fleet.tallies[0], self.fleet.records["deadline"]
-        while min(tally["deadline"], self.board.due) <= now:
-            tally["deadline"] = deadline = float(deadlines.min(initial=inf))
-            if self.board.due <= min(deadline, now):
-                self._announce(self.board.tick(now if deadline > now else self.board.due), now)
-            elif deadline <= now:
-                self._pass_deadline(self.fleet.machines[int(np.argmin(deadlines))], deadline)
+        tallies, deadlines = self.fleet.tallies, self.fleet.records["deadline"]
+        if min(tallies["deadline"].item(0), self.board.due) > now:
+            return
+        late = sorted((deadlines.item(i), i) for i in np.flatnonzero(deadlines <= now).tolist())
+        while late or self.board.due <= now:
+            if not late or self.board.due <= late[0][0]:
+                self._announce(self.board.tick(self.board.due if late else now), now)
+                continue
+            deadline, index = heappop(late)
+            self._pass_deadline(self.fleet.machines[index], deadline)
+            if deadlines[index] <= now:
+                heappush(late, (deadlines.item(index), index))
+        tallies["deadline"] = deadlines.min(initial=inf)
 
     def _excuse(self, now: float) -> None:
         guard.excuse(self.fleet.records, now)

@@ -118,13 +118,17 @@ class Teacher:
             self._check_acceptable(feedback)
         if earlier:
             self._withdraw(earlier, now, keep=True)
+        telling = bool(earlier or label.alarm_id)
         if seen:
             lesson = _lesson(label.key, name, now, label.label, source, seen)
+            telling |= label.reading is None and patterns.shows(lesson)
             self._fleet.models[label.profile].teach(self._with_lead(lesson))
         if feedback.accept:
             with self._fleet.changing(machine := self._fleet[name]):
                 label.move = [*baseline.accept(machine.record, machine.channels, machine.names)]
         self._save(label, [*stack, label.key], now)
+        if telling:
+            self._recall(name)
         self._count(name)
         action = "labelled alarm" if label.label > 0 else "labelled normal"
         action = "accepted a new normal" if feedback.accept else action
@@ -150,6 +154,7 @@ class Teacher:
             if kept and model:
                 model.adopt(Lesson.from_bytes(kept.body))
         self._save(replace(label, retracted=True), stack, now)
+        self._recall(label.machine)
         note = feedback.note or label.id
         self._board.note(label.machine, "retracted", feedback.by, note, now, label.alarm_id)
 
@@ -203,7 +208,8 @@ class Teacher:
 
     def _recall(self, name: str) -> None:
         """Work out a machine's harmless patterns again, from the labels that stand."""
-        machine = self._fleet[name]
+        if (machine := self._fleet.by_name.get(name)) is None:
+            return
         model = self._fleet.models[machine.profile]
         if model.basis[0]:
             self._note_basis(machine.profile)  # the freeze may end before the next reading
@@ -308,8 +314,6 @@ class Teacher:
         if label.alarm_id:
             standing = self._label(stack[-1]) if stack else None
             self._board.judge(label.alarm_id, standing.label if standing else 0, now)
-        if label.reading is None and label.machine in self._fleet.by_name:
-            self._recall(label.machine)
 
     def _count(self, machine: str) -> None:
         self.counts[machine] += 1

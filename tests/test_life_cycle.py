@@ -39,10 +39,10 @@ def test_acknowledged_then_cleared(room):
 def test_cleared_then_acknowledged(room):
     room.run()
     room.restart()
-    assert [alarm.id for alarm in room.board.returned()] == [room.last_id]
+    assert [(alarm.id, alarm.state) for alarm in room.board.live()] == [(room.last_id, "returned")]
     room.command("ack")
     assert [event["state"] for event in room.events] == ["unacknowledged", "returned", "normal"]
-    assert room.board.returned() == []
+    assert room.board.live() == []
 
 
 def test_a_shelf_hides_later_episodes_and_ends_by_itself(room):

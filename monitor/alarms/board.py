@@ -131,12 +131,8 @@ class Board:
         """Alarms whose condition holds, hidden or not, the oldest first."""
         return self._register.active(machine)
 
-    def returned(self, machine: str | None = None) -> list[Alarm]:
-        """Alarms that cleared before anyone acknowledged them: the latest of each condition."""
-        return [alarm for alarm in self._register.live(machine) if alarm.cleared is not None]
-
     def live(self, machine: str | None = None) -> list[Alarm]:
-        """Those that are open or returned, in no order."""
+        """Those that are open, or that cleared unacknowledged (returned), in no order."""
         return self._register.unsorted(machine)
 
     def past(

@@ -1,12 +1,15 @@
-"""Past readings, as compressed blocks of raw values that each start from a snapshot."""
+"""Past readings, as compressed blocks of raw values that each start from a snapshot.
+
+Sensors send few decimals, whose floats are all noise to a compressor. So where that loses nothing,
+a column is stored multiplied by a power of ten, as whole numbers.
+"""
 
 import struct
-from math import inf
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
 import zstandard
-from numpy.typing import NDArray
 
 from monitor.archive import Archive, Record
 from monitor.compiled import Floats, Rows, jit, jit_part
@@ -14,8 +17,9 @@ from monitor.fleet.layout import MARK
 from monitor.settings import History as Retention
 
 _HEADER = struct.Struct("<IHH")  # bytes of snapshot, readings, channels
-_STORED_MARK = np.dtype([("ts", "<f8"), ("score", "<u2"), ("flags", "u1"), ("alarm", "u1")])
-"""The score is the upper half of a float32. Times and values are exact."""
+_STORED_MARK = np.dtype([("score", "<u2"), ("flags", "u1"), ("alarm", "u1")])
+"""The score is the upper half of a float32. After it come the time and the values, exactly."""
+_TENS = 10.0 ** np.arange(7)
 _TRIM_EVERY = 64  # blocks
 
 
@@ -31,16 +35,16 @@ class History:
     def __init__(self, archive: Archive, retention: Retention) -> None:
         self._archive = archive
         self._retention = retention
-        self._compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self._compressor = zstandard.ZstdCompressor(level=-1, write_checksum=True)
         self._added = 0
 
     def add(self, machine: str, number: int, block: Block, received: float) -> None:
         """Store a block whose first reading has that number."""
         readings, width = block.values.shape
-        planes = np.empty((_STORED_MARK.itemsize + 8 * width, readings), np.uint8)
-        first, last = _transpose(block.marks, block.values, planes)
+        packed = bytearray(1 + width + (_STORED_MARK.itemsize + 8 + 8 * width) * readings)
+        first, last = _pack(block.marks, block.values, packed)
         header = _HEADER.pack(len(block.snapshot), readings, width)
-        body = self._compressor.compress(b"".join((header, block.snapshot, planes.data)))
+        body = self._compressor.compress(b"".join((header, block.snapshot, packed)))
         self._archive.put("history", Record(f"{number:013x}", body, machine, first, last, received))
         self._added += 1
         if self._added % _TRIM_EVERY == 0:
@@ -86,33 +90,49 @@ class History:
 
 
 @jit
-def _transpose(marks: Rows, values: Floats, planes: NDArray[np.uint8]) -> tuple[float, float]:
-    """Gather like bytes of successive readings, which compress well. Returns their span of time."""
+def _pack(marks: Rows, values: Floats, packed: bytearray) -> tuple[float, float]:
+    """Write each column's decimals, and then planes of like bytes. Returns the span of time."""
+    readings, width = values.shape
     first, last = inf, -inf
-    for i in range(len(marks)):
-        mark = marks[i]
+    for i in range(readings):
+        mark, at = marks[i], 1 + width + i
         first, last = min(first, mark["ts"]), max(last, mark["ts"])
-        _spread(np.float64(mark["ts"]).view(np.int64), planes, 0, 8, i)
-        _spread(np.int64(np.float32(mark["score"]).view(np.int32)) >> 16, planes, 8, 2, i)
-        planes[10, i], planes[11, i] = mark["flags"], mark["alarm"]
-        for j in range(values.shape[1]):
-            _spread(np.float64(values[i, j]).view(np.int64), planes, 12 + 8 * j, 8, i)
+        score = np.float32(mark["score"]).view(np.int32)
+        packed[at], packed[at + readings] = (score >> 16) & 255, (score >> 24) & 255
+        packed[at + 2 * readings], packed[at + 3 * readings] = mark["flags"], mark["alarm"]
+    for j in range(1 + width):
+        column = values[:, j - 1] if j else marks["ts"]
+        packed[j] = decimals = _decimals(column)
+        plane = 1 + width + (4 + 8 * j) * readings
+        for i in range(readings):
+            number = np.rint(column[i] * _TENS[decimals]) if decimals else column[i]
+            bits = np.float64(number).view(np.int64)
+            for k in range(8):
+                packed[np.uint64(plane + k * readings + i)] = (bits >> 8 * k) & 255
     return first, last
 
 
 @jit_part
-def _spread(bits: np.int64, planes: NDArray[np.uint8], plane: int, size: int, i: int) -> None:
-    for k in range(size):
-        planes[plane + k, i] = (bits >> 8 * k) & 255
+def _decimals(column: Floats) -> int:
+    """The fewest from which every number comes back exactly, or 0 to store them as they are."""
+    decimals = i = 0
+    while i < len(column) and decimals < len(_TENS):
+        ten = _TENS[decimals]
+        if np.rint(column[i] * ten) / ten == column[i] or not isfinite(column[i]):
+            i += 1
+        else:
+            decimals, i = decimals + 1, 0
+    return decimals % len(_TENS)
 
 
 def _unpack(body: bytes) -> Block:
     data = zstandard.decompress(body)
     size, readings, width = _HEADER.unpack_from(data)
-    planes = np.frombuffer(data, np.uint8, offset=_HEADER.size + size).reshape(-1, readings)
-    narrow, values = (part.T.copy() for part in np.split(planes, [_STORED_MARK.itemsize]))
-    stored = narrow.view(_STORED_MARK).ravel()
-    marks = stored.astype(MARK)
+    packed = np.frombuffer(data, np.uint8, offset=_HEADER.size + size)
+    tens, planes = _TENS[packed[: 1 + width]], packed[1 + width :].reshape(-1, readings)
+    stored = planes[: _STORED_MARK.itemsize].T.copy().view(_STORED_MARK).ravel()
+    numbers = planes[_STORED_MARK.itemsize :].T.copy().view("<f8") / tens
+    marks = np.empty(readings, MARK)
+    marks["ts"], marks["flags"], marks["alarm"] = numbers[:, 0], stored["flags"], stored["alarm"]
     marks["score"] = (stored["score"].astype(np.uint32) << 16).view(np.float32)
-    snapshot = data[_HEADER.size : _HEADER.size + size]
-    return Block(snapshot, marks, values.view("<f8").reshape(readings, width))
+    return Block(data[_HEADER.size : _HEADER.size + size], marks, numbers[:, 1:].copy())

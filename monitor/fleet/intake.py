@@ -66,9 +66,8 @@ class Intake:
                 else:
                     indexes[batch.machine[i]] = index
             elif why != loop.DONE:
-                self._attend(
-                    fleet.machines[indexes[batch.machine[i]]], why, float(batch.received[i])
-                )
+                machine = fleet.machines[indexes.item(batch.machine.item(i))]
+                self._attend(machine, why, batch.received.item(i))
                 i += 1
         if tally["repeats"]:
             self._reject(Rejected("duplicate", "", "a reading came again", int(tally["repeats"])))

@@ -38,6 +38,7 @@ PLACE = np.dtype(
         ("rows", "i8"),  # where its features' model rows start
         ("filled", "i8"),  # readings in its unfinished block
         ("since", "i8"),  # the number of the first of those, among all machines' readings
+        ("newest", "f8"),  # the latest timestamp that it has sent
     ]
 )
 """Where a machine's data lies in this process. Never stored."""

@@ -14,7 +14,7 @@ from monitor.alarms.guard import guard, heard
 from monitor.alarms.silence import take_new_period
 from monitor.compiled import Floats, Ints, Row, Rows, jit, jit_part
 from monitor.fleet.layout import BLOCK
-from monitor.fleet.repeats import Seen, is_repeat, mix
+from monitor.fleet.repeats import Seen, is_repeat, mix, recall
 from monitor.ingest.items import HISTORICAL
 from monitor.learning.features import features
 from monitor.learning.learners import score
@@ -109,10 +109,12 @@ def run(
         fingerprint = np.uint64(0) if isnan(stamp[i]) else fingerprint | np.uint64(1 << 63)
         if not taken:
             tally["empty"] += 1
-        elif fingerprint and is_repeat(seen, fingerprint):
+        elif fingerprint and is_repeat(seen, fingerprint, stamp[i] > place["newest"]):
             tally["repeats"] += 1
         else:
             entry, at = entries[tally["entries"]], tally["values"]
+            if stamp[i] > place["newest"]:
+                place["newest"] = stamp[i]
             for j in range(width):
                 logged[at + j] = values[j]
             why, s = DONE, nan
@@ -169,7 +171,7 @@ def refill(
         entry = entries[i]
         place = places[entry["machine"]]
         if entry["fingerprint"]:
-            is_repeat(seen, entry["fingerprint"])
+            recall(seen, entry["fingerprint"])
         if number + i >= place["since"] and place["filled"] < BLOCK:
             _append(place, marks[entry["machine"]], tails, entry, logged, at, number + i)
             machines[entry["machine"]]["received"] = received

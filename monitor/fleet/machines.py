@@ -9,6 +9,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from hashlib import sha256
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from monitor.archive import Archive, Record
 from monitor.compiled import Floats, Row, Rows
 from monitor.errors import Refused
 from monitor.fleet import loop
-from monitor.fleet.arrays import Arrays
+from monitor.fleet.arrays import Arrays, copied
 from monitor.fleet.history import Block, History
 from monitor.fleet.layout import CHANNEL, Snapshots, State
 from monitor.fleet.models import Models
@@ -89,6 +90,7 @@ class Fleet:
         self._recent = Recent(archive)
         self._channel_names: set[str] = set()
         self._recover()
+        self._follow_settings()
 
     def __getitem__(self, name: str) -> Machine:
         return self.by_name[name]
@@ -101,7 +103,7 @@ class Fleet:
     @property
     def accepted(self) -> int:
         """All readings ever taken."""
-        return int(self.tallies["accepted"][0])
+        return int(self.tallies["accepted"].item(0))
 
     def units(self, machine: Machine) -> list[str]:
         return [self.settings.unit(machine.profile, name) for name in machine.names]
@@ -204,7 +206,7 @@ class Fleet:
         for j, name in enumerate(names):
             if name in known:
                 channels[j] = known[name]
-        state = State(names, machine.state.machine.copy(), channels)
+        state = State(names, copied(machine.state.machine), channels)
         self._configure(machine, state.machine[0], channels, names)
         return state
 
@@ -234,27 +236,25 @@ class Fleet:
 
     def _install(self, machine: Machine, state: State) -> None:
         machine.names = state.names
-        self.arrays.machines[machine.index] = state.machine[0]
-        self.arrays.resize(machine.index, state.channels)
+        self.arrays.install(machine.index, state.machine, state.channels)
 
     def _bind(self, machine: Machine) -> None:
-        place = self.arrays.places[machine.index]
-        place["profile"] = list(self.models).index(machine.profile)
-        place["features"] = FEATURE_SETS.index(self.models[machine.profile].features)
-        place["rows"] = self.models.bind(machine.profile, machine.names)
+        places, index = self.arrays.places, machine.index
+        places["profile"][index] = list(self.models).index(machine.profile)
+        places["features"][index] = FEATURE_SETS.index(self.models[machine.profile].features)
+        places["rows"][index] = self.models.bind(machine.profile, machine.names)
 
     def _end_block(self, machine: Machine) -> None:
-        marks, values = self.arrays.tail(machine.index)
-        place = self.arrays.places[machine.index]
+        arrays, index = self.arrays, machine.index
+        marks, values = arrays.tail(index)
         if len(marks) and self.storing:
+            number, received = arrays.places["since"], arrays.machines["received"]
             block = Block(machine.snapshot, marks, values)
-            self.history.add(
-                machine.name, int(place["since"]), block, float(machine.record["received"])
-            )
-        place["filled"] = 0
+            self.history.add(machine.name, number.item(index), block, received.item(index))
+        arrays.places["filled"][index] = 0
 
     def _snapshot(self, machine: Machine) -> bytes:
-        return self.snapshots.write(machine.names, machine.record, machine.channels)
+        return self.snapshots.write(*machine.state)
 
     def _save(self, machine: Machine) -> None:
         machine.snapshot = self._snapshot(machine)
@@ -287,16 +287,27 @@ class Fleet:
             marks, values = arrays.tail(machine.index)
             _, row, channels = machine.state
             loop.replay(row, channels, marks, values, np.empty(len(machine.names)))
-            self._apply_settings(machine)
 
-    def _apply_settings(self, machine: Machine) -> None:
-        """Settings may have changed since the machine was stored."""
+    def _follow_settings(self) -> None:
+        """If they are as they were, a profile's first machine shows whether the rest need work."""
+        relevant = self.settings.model_dump_json(include={"profiles", "machines", "sources"})
+        record = Record("settings", sha256(relevant.encode()).digest())
+        if differ := self._archive.get("meta", record.key) != record:
+            self._archive.put("meta", record)
+        stale = {name: self._apply_settings(first) for name, (first, *_) in self.founders.items()}
+        for machine in self.machines:
+            if differ or stale[machine.profile]:
+                self._apply_settings(machine)
+            self._channel_names.update(machine.names)
+            self._bind(machine)
+
+    def _apply_settings(self, machine: Machine) -> bool:
+        """True if that changed it."""
         profile = self.settings.profiles[machine.profile]
         names = [name for name in machine.names if self.watches(profile, name)]
-        self._channel_names.update(names)
         before = self._snapshot(machine)
         self._configure(machine, machine.record, machine.channels, machine.names)
-        if names != machine.names or before != self._snapshot(machine):
+        if changed := names != machine.names or before != self._snapshot(machine):
             with self.changing(machine):
                 self._set_up(machine, names)
-        self._bind(machine)
+        return changed

@@ -1,11 +1,13 @@
 """Collects the readings of many messages, and turns them into arrays in one pass.
 
-Every format is first brought to the native shape, a flat dict a reading, so that the rules on
-names, numbers, clocks and order are applied here alone. Python code runs once for each different
-key and once for each value that is not already a number; the rest is done by C iterators and numba.
+Every format is first brought to flat readings, as dicts or as the records of a Shape, so that the
+rules on names, numbers, clocks and order are applied here alone. Python code runs once for each
+different key and for each value that is not a number; C iterators and numba do the rest.
 """
 
-from itertools import chain
+from array import array
+from collections import defaultdict
+from itertools import accumulate, chain, count
 from math import nan
 from operator import itemgetter
 from typing import Any, TypeAlias
@@ -15,9 +17,9 @@ from numpy.typing import NDArray
 
 from monitor.compiled import Floats, Ints, jit, jit_allocating, jit_part
 from monitor.errors import Refused
-from monitor.ingest.alike import numbers_of
 from monitor.ingest.items import Item, Readings, Rejected
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name
+from monitor.ingest.shapes import NUMBERS, Shape
 from monitor.ingest.timestamps import LAST_SECOND, MOST_AHEAD, YEAR_2000, epoch_seconds, in_seconds
 from monitor.ingest.values import BAD, LARGEST, number
 from monitor.message import Message
@@ -32,7 +34,6 @@ FLAGS = 0
 # What a key is, if not a channel's index. Time keys count down from _TIME in order of preference.
 _BAD_NAME, _FLAGS, _TIME = -1, -2, -3
 _UNREADABLE = -1.0  # counts as a clock that was not set, but is no timestamp
-_NUMBERS = {float, int}
 _PROBLEMS = (
     ("no_channel", "no field holds a number"),
     ("clock", "the time is unreadable, before 2000 or over 5 minutes ahead; arrival time is used"),
@@ -69,16 +70,15 @@ class Batch:
     def __init__(self) -> None:
         self._items: list[Item] = []
         self._rejected: dict[tuple[str, str], Rejected] = {}
-        self._readings: list[Fields] = []
-        self._messages: list[Message] = []
-        self._machines: list[str] = []
-        self._ends: list[int] = []
+        self._piles: dict[Shape | None, list[Any]] = defaultdict(list)
+        self._groups: list[tuple[Message, str, Shape | None, int]] = []
 
-    def add(self, message: Message, machine: str, readings: list[Fields]) -> None:
-        self._readings += readings
-        self._messages.append(message)
-        self._machines.append(machine)
-        self._ends.append(len(self._readings))
+    def add(
+        self, message: Message, machine: str, readings: list[Any], shape: Shape | None = None
+    ) -> None:
+        """The readings are Fields, or else records of that shape."""
+        self._piles[shape] += readings
+        self._groups.append((message, machine, shape, len(readings)))
 
     def put(self, item: Item) -> None:
         """Add an item that must keep its place between the readings."""
@@ -96,20 +96,26 @@ class Batch:
         return [*self._items, *self._rejected.values()]
 
     def _close(self) -> None:
-        if self._readings:
-            self._convert(self._readings, self._machines)
-        self._readings, self._messages, self._machines, self._ends = [], [], [], []
+        if self._groups:
+            self._convert()
+            self._piles.clear()
+            self._groups.clear()
 
-    def _convert(self, readings: list[Fields], machines: list[str]) -> None:
-        codes = _Codes()
+    def _convert(self) -> None:
+        messages, owners, shapes, lengths = zip(*self._groups, strict=True)
+        codes, machines, size = _Codes(), list(owners), len(owners)
+        piles = [_flattened(pile, shape, codes) for shape, pile in self._piles.items()]
+        sizes, keys, values = map(np.concatenate, zip(*piles, strict=True))
+        numbers = dict(zip(self._piles, count()))
         group, times, flags, start, channel, value, used, problems, troubled = _arrange(
-            np.fromiter(self._ends, np.int32, len(machines)),
-            np.fromiter(map(_received_at, self._messages), np.float64, len(machines)),
-            *_flattened(readings, codes),
-            len(codes.channels),
-        )
+            np.fromiter(map(numbers.__getitem__, shapes), np.int32, size),
+            np.fromiter(lengths, np.int32, size),
+            np.fromiter(map(_received_at, messages), np.float64, size),
+            np.fromiter(accumulate(map(len, self._piles.values()), initial=0), np.int32),
+            sizes, keys, values, len(codes.channels),
+        )  # fmt: skip
         if len(group):
-            if len(group) < len(readings):  # a machine must not be named for a refused reading
+            if len(group) < len(sizes):  # a machine must not be named for a refused reading
                 kept, place = np.unique(group, return_inverse=True)
                 machines, group = [machines[i] for i in kept.tolist()], place.astype(np.int32)
             names = list(codes.channels)
@@ -122,20 +128,25 @@ class Batch:
             )
         if troubled:
             for index, problem in np.argwhere(problems).tolist():
-                count = int(problems[index, problem])
-                self.refuse(self._messages[index], Refused(*_PROBLEMS[problem]), count)
+                refusal = Refused(*_PROBLEMS[problem])
+                self.refuse(messages[index], refusal, int(problems[index, problem]))
 
 
-def _flattened(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Floats]:
+def _flattened(
+    readings: list[Any], shape: Shape | None, codes: _Codes
+) -> tuple[Ints, Ints, Floats]:
     """Each reading's number of fields, and then all their keys' codes and their values."""
-    if (numbers := numbers_of(readings)) is not None:
-        first = np.fromiter(map(codes.__getitem__, readings[0]), np.int32)
-        return np.full(len(readings), len(first), np.int32), np.tile(first, len(readings)), numbers
+    if shape:
+        return (
+            _repeated([len(shape.keys)], len(readings)),
+            _repeated([codes[key] for key in shape.keys], len(readings)),
+            shape.numbers(readings),
+        )
     values = list(chain.from_iterable(map(dict.values, readings)))
     keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
-    if not _NUMBERS.issuperset(map(type, values)):
+    if not NUMBERS.issuperset(map(type, values)):
         values = [
-            value if type(value) in _NUMBERS else _number(value, key)
+            value if type(value) in NUMBERS else _number(value, key)
             for key, value in zip(keys, values, strict=True)
         ]
     return (
@@ -143,6 +154,10 @@ def _flattened(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Float
         np.fromiter(keys, np.int32, len(keys)),
         np.fromiter(values, np.float64, len(keys)),
     )
+
+
+def _repeated(numbers: list[int], times: int) -> Ints:
+    return np.frombuffer(array("i", numbers) * times, np.int32)
 
 
 def _number(value: object, key: int) -> float:
@@ -154,21 +169,29 @@ def _number(value: object, key: int) -> float:
 
 @jit_allocating
 def _arrange(
-    ends: Ints, arrivals: Floats, sizes: Ints, keys: Ints, values: Floats, names: int
+    piles: Ints,  # by group, as are the next two
+    lengths: Ints,
+    arrivals: Floats,
+    rows: Ints,  # by pile, its first reading; it is used up
+    sizes: Ints,
+    keys: Ints,
+    values: Floats,
+    names: int,
 ) -> tuple[Ints, Floats, NDArray[np.uint8], Ints, Ints, Floats, Ints, Ints, bool]:
     """Settle each reading's time, order each group by it, and keep only the usable values."""
-    problems = np.zeros((len(ends), 4), np.int32)
+    problems = np.zeros((len(piles), 4), np.int32)
     first = np.zeros(len(sizes) + 1, np.int32)
     order = np.empty(len(sizes), np.int32)
     group = np.empty(len(sizes), np.int32)
     ts = np.empty(len(sizes))
     stamps = np.empty(len(sizes))
-    kept = row = 0
-    troubled = False
-    for g in range(len(ends)):
+    for row in range(len(sizes)):
+        first[row + 1] = first[row] + sizes[row]
+    kept, troubled = 0, False
+    for g in range(len(piles)):
         begin, ordered = kept, True
-        while row < ends[g]:
-            first[row + 1] = first[row] + sizes[row]
+        rows[piles[g]] += lengths[g]
+        for row in range(rows[piles[g]] - lengths[g], rows[piles[g]]):
             stamp, preference, usable = nan, -99, False
             for i in range(first[row], first[row + 1]):
                 key, value = keys[i], values[i]
@@ -197,7 +220,6 @@ def _arrange(
                 ordered = ordered and (kept == begin or ts[order[kept - 1]] <= ts[row])
                 order[kept], group[kept] = row, g
                 kept += 1
-            row += 1
         if not ordered:
             _sort(order[begin:kept], ts)
 
@@ -209,7 +231,7 @@ def _arrange(
     used = np.empty(names, np.int32)
     place = np.zeros(names, np.int32)  # by key: one more than its index in `used`
     slot = np.zeros(names, np.int32)  # by key: one more than where its latest value went
-    count = channels = 0
+    filled = channels = 0
     for n in range(kept):
         row = order[n]
         times[0, n], times[1, n], times[2, n] = ts[row], stamps[row], arrivals[group[n]]
@@ -223,17 +245,17 @@ def _arrange(
                     channels += 1
                     place[key] = channels
                 if slot[key] <= start[n]:  # else two spellings of one name: the later one counts
-                    count += 1
-                    slot[key] = count
+                    filled += 1
+                    slot[key] = filled
                 channel[slot[key] - 1], numbers[slot[key] - 1] = place[key] - 1, value
-        start[n + 1] = count
+        start[n + 1] = filled
     return (
         group[:kept],
         times,
         flags,
         start,
-        channel[:count],
-        numbers[:count],
+        channel[:filled],
+        numbers[:filled],
         used[:channels],
         problems,
         troubled,

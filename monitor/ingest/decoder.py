@@ -10,6 +10,7 @@ from monitor.ingest.items import Item
 from monitor.ingest.mapped import Held, Mapping
 from monitor.ingest.names import machine_id, quoted
 from monitor.ingest.requests import read_request
+from monitor.ingest.shapes import Shape, Shapes
 from monitor.ingest.values import parse
 from monitor.message import Message
 from monitor.settings import Settings
@@ -40,6 +41,9 @@ class Decoder:
         self._prefix = settings.prefix + "/"
         self._caps = settings.caps
         self._routes: dict[str, Route] = {}
+        self._shapes = Shapes()
+        self._usual: dict[str, Shape | None] = {}
+        """By topic, the shape of its latest reading."""
         held: Held = {}
         self._mappings = [
             (source.topic, topic_pattern(source.topic), Mapping(source, settings.caps, held))
@@ -57,7 +61,7 @@ class Decoder:
     def decode(self, messages: Sequence[Message]) -> list[Item]:
         """Readings that follow one another come as one Readings. Every Rejected comes last."""
         batch = Batch()
-        routes, most_bytes = self._routes, self._caps.payload_bytes
+        routes, usual, most_bytes = self._routes, self._usual, self._caps.payload_bytes
         for message in messages:
             topic, payload, _, retained = message
             try:
@@ -65,11 +69,19 @@ class Decoder:
                 if retained and kind != "sparkplug":
                     raise Refused("retained", "the broker replayed it from its retained store")
                 if kind == "reading" and len(payload) <= most_bytes:
-                    if type(document := parse(payload)) is dict:
-                        batch.add(message, machine, [document])
+                    shape = usual.get(topic)
+                    try:
+                        found = shape.parse(payload) if shape else []
+                    except ValueError:
+                        found = []
+                    if type(found) is not list:
+                        batch.add(message, machine, [found], shape)
+                    elif 0 < len(found) <= MOST_READINGS:
+                        batch.add(message, machine, found, shape)
                     else:
-                        batch.add(message, machine, _array(document, message, batch))
-                elif kind in _REQUESTS:
+                        self._read_any(message, machine, batch)
+                    continue
+                if kind in _REQUESTS:
                     batch.put(read_request(kind, machine, message, most_bytes))
                 elif len(payload) > most_bytes:
                     raise Refused("too_large", f"the payload is over {most_bytes} bytes")
@@ -101,6 +113,12 @@ class Decoder:
         for source in self._sparkplug:
             source.restore(state)
 
+    def _read_any(self, message: Message, machine: str, batch: Batch) -> None:
+        document = parse(message.payload)
+        if readings := [document] if type(document) is dict else _array(document, message, batch):
+            batch.add(message, machine, readings)
+            self._usual[message.topic] = self._shapes.of(readings[-1])
+
     def _route(self, topic: str) -> Route:
         if len(topic) > LONGEST_TOPIC:
             reason = "machine_id" if topic.startswith(self._prefix) else "topic"
@@ -108,6 +126,7 @@ class Decoder:
         route = self._find_route(topic)
         if len(self._routes) > 3 * self._caps.machines:
             self._routes.clear()
+            self._usual.clear()
         self._routes[topic] = route
         return route
 

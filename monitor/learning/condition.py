@@ -10,7 +10,8 @@ Labels are few and some are wrong, so what they may change is bounded:
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from math import inf, log1p
 from statistics import median
 
@@ -18,7 +19,7 @@ import numpy as np
 
 from monitor.compiled import Floats
 from monitor.learning.features import LARGEST, OVERALL, feature_names
-from monitor.learning.lesson import Lesson
+from monitor.learning.lesson import Lesson, remembered
 from monitor.learning.margin import Group, fit
 
 STARTING_JUMP = 3.1
@@ -32,6 +33,8 @@ HEAD_START = 1.2
 """Wear is taught from this much earlier than it is wanted, because raising an alarm takes time."""
 MOST_FEATURES = 128
 
+Spans = list[tuple[float, float]]
+
 
 def starting_weight(feature: str) -> float:
     """With STARTING_BIAS, the rule that protects a machine before any label."""
@@ -44,7 +47,8 @@ def refit(
     """The weights, in the order of `names`, and the bias that the lessons lead to from a start."""
     faults = [lesson for lesson in lessons if lesson.label > 0]
     warning, spans = _warning_wanted(lessons), _spans(faults)
-    groups = [g for lesson in lessons for g in _groups(lesson, spans, warning) if len(g.rows)]
+    found = (_groups(lesson, spans.get(lesson.machine, []), warning) for lesson in lessons)
+    groups = [group for group in chain.from_iterable(found) if len(group.rows)]
     if not groups:
         return start, start_bias
 
@@ -67,19 +71,20 @@ def refit(
     return weights, float(fitted[-1])
 
 
+@remembered
 def _grows(lesson: Lesson) -> bool:
     """Whether it built up, and was at its worst when it ended, as wear does."""
     size = lesson.rows[:, 0]
     return bool(size[-1] > -STARTING_BIAS and size[-1] > 0.9 * size.max())
 
 
-def _spans(lessons: list[Lesson]) -> dict[str, Floats]:
-    """By machine, a row of starts and a row of ends."""
+def _spans(lessons: list[Lesson]) -> dict[str, Spans]:
+    """By machine, when each began and ended."""
     spans = defaultdict(list)
     for lesson in lessons:
         if lesson.source != "example":
-            spans[lesson.machine].append((lesson.ts[0], lesson.ts[-1]))
-    return {machine: np.array(own).T for machine, own in spans.items()}
+            spans[lesson.machine].append((lesson.ts.item(0), lesson.ts.item(-1)))
+    return spans
 
 
 def _warning_wanted(lessons: Sequence[Lesson]) -> float:
@@ -88,14 +93,15 @@ def _warning_wanted(lessons: Sequence[Lesson]) -> float:
     lengths = []
     for fault in lessons:
         if fault.label > 0 and fault.source == "stretch" and fault.machine in early:
-            (raised, cleared), began = early[fault.machine], fault.ts[0]
+            (raised, cleared), began = np.array(early[fault.machine]).T, fault.ts[0]
             if ((raised + fault.seconds / 2 < began) & (began < cleared)).any() and _grows(fault):
                 lengths.append(fault.seconds)
     return median(lengths) if lengths else 0.0
 
 
-def _groups(lesson: Lesson, faults: dict[str, Floats], warning: float) -> Iterator[Group]:
-    """What a lesson says is faulty, and what it says is healthy."""
+@remembered
+def _groups(lesson: Lesson, faults: Spans, warning: float) -> list[Group]:
+    """What a lesson says is faulty, and what it says is healthy, given its machine's faults."""
     ts = np.concatenate((lesson.lead_ts, lesson.ts))
     rows = np.concatenate((lesson.lead.reshape(-1, lesson.rows.shape[1]), lesson.rows))
     worn = bool(warning) and _grows(lesson)
@@ -103,17 +109,16 @@ def _groups(lesson: Lesson, faults: dict[str, Floats], warning: float) -> Iterat
         late = ts >= ts[-1] - HEAD_START * (
             lesson.seconds if lesson.source == "stretch" else warning
         )
-        yield Group(lesson.channels, rows[late], 1)
-        yield Group(lesson.channels, rows[~late], -1)
-        return
+        return [Group(lesson.channels, rows[late], 1), Group(lesson.channels, rows[~late], -1)]
+    groups = []
     if lesson.label > 0:
         # A fault need not show from its first reading to its last.
         strongest = np.argsort(-lesson.rows.sum(axis=1), kind="stable")
-        yield Group(lesson.channels, lesson.rows[strongest[: (len(strongest) + 1) // 2]], 1)
+        groups = [Group(lesson.channels, lesson.rows[strongest[: (len(strongest) + 1) // 2]], 1)]
         ts, rows = lesson.lead_ts, rows[: len(lesson.lead_ts)]
     healthy = np.ones(len(ts), np.bool_)
-    if lesson.machine in faults and lesson.source != "example":
-        began, ended = faults[lesson.machine][:, :, np.newaxis]
+    if faults and lesson.source != "example":
+        began, ended = np.array(faults).T[:, :, np.newaxis]
         healthy = ((ts < began) | (ts > ended)).all(axis=0)
     plain = rows[:, 0] > -STARTING_BIAS
     if not warning:
@@ -121,8 +126,8 @@ def _groups(lesson: Lesson, faults: dict[str, Floats], warning: float) -> Iterat
     elif not worn:
         healthy &= ~plain
     elif healthy.all():
-        return  # nothing says when this wear began to matter
-    yield Group(lesson.channels, rows[healthy], -1)
+        return groups  # nothing says when this wear began to matter
+    return [*groups, Group(lesson.channels, rows[healthy], -1)]
 
 
 def _room(faults: list[Lesson]) -> dict[str, float]:
@@ -140,6 +145,7 @@ def _room(faults: list[Lesson]) -> dict[str, float]:
     return {name: MOST_WEIGHT * min(share, 1) for name, share in shares.items()}
 
 
+@remembered
 def _risen(fault: Lesson) -> list[str]:
     """The features that were higher during a fault than before it."""
     rise = np.sort(fault.rows, axis=0)[len(fault.rows) * 2 // 3]

@@ -1,8 +1,12 @@
 """What one label teaches. Lessons are the record: a model's weights follow from them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import Literal, Self
+from functools import wraps
+from typing import Any, Literal, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
 import orjson
 
@@ -13,9 +17,10 @@ Source = Literal["verdict", "reading", "stretch", "example"]
 MAX_EXAMPLES = 32
 _FORMAT = 1
 _ARRAYS = ("ts", "lead_ts", "lead")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Lesson:
     """A bounded sample of the features that were scored, which outlives the raw readings."""
 
@@ -65,3 +70,32 @@ class Lesson:
             name: np.array(rows, np.float64) for name, rows in document["examples"].items()
         }
         return cls(**document)
+
+
+class Outline(msgspec.Struct, gc=False):
+    """As much of a stored lesson as a start needs. It is read in a tenth of the time."""
+
+    id: str
+    machine: str
+    at: float
+    label: int
+    turn: int
+    channels: tuple[str, ...]
+    examples: dict[str, msgspec.Raw]
+
+
+outline = msgspec.json.Decoder(Outline).decode
+
+
+def remembered(function: Function) -> Function:
+    """Keep the last result for each lesson, which is the first argument, while it lives."""
+    results: WeakKeyDictionary[Lesson, tuple[object, object]] = WeakKeyDictionary()
+
+    @wraps(function)
+    def lookup(lesson: Lesson, *rest: object) -> object:
+        known = results.get(lesson)
+        if known is None or known[0] != rest:
+            known = results[lesson] = rest, function(lesson, *rest)
+        return known[1]
+
+    return cast(Function, lookup)

@@ -1,11 +1,11 @@
 """An averaged margin perceptron in batch form, with bounds on its weights."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.compiled import Floats
+from monitor.compiled import Floats, jit_allocating
 from monitor.learning.features import feature_names
 
 PULL = 0.02
@@ -39,14 +39,42 @@ def fit(
     size = np.abs(signed)
     rate = 1 / (force * size.sum(axis=1) @ size + PULL)  # the largest that cannot overshoot
 
-    weights = ahead = average = np.append(start[:-1], start[-1] + mean @ start)
-    for done in range(PASSES):
-        push = force * np.clip(margin - signed @ ahead, 0, 1)
-        step = rate * (push @ signed + pull * (start - ahead))
-        previous, weights = weights, np.clip(ahead + step, low, high)
-        ahead = weights + done / (done + 3) * (weights - previous)
-        average = average + 8 / (done + 8) * (weights - average)
+    weights = np.append(start[:-1], start[-1] + mean @ start)
+    average = _passes(weights, signed, force, margin, rate, pull, start, low, high)
     return np.append(average[:-1], average[-1] - mean @ average)
+
+
+@jit_allocating
+def _passes(
+    weights: Floats,
+    signed: Floats,
+    force: Floats,
+    margin: float,
+    rate: Floats,
+    pull: Floats,
+    start: Floats,
+    low: Floats,
+    high: Floats,
+) -> Floats:
+    """Each step is taken from a point ahead of the weights, which gives them momentum."""
+    ahead, average, step = weights.copy(), weights.copy(), np.empty(len(weights))
+    for done in range(PASSES):
+        for j in range(len(weights)):
+            step[j] = pull[j] * (start[j] - ahead[j])
+        for i in range(len(signed)):
+            short = margin
+            for j in range(len(weights)):
+                short -= signed[i, j] * ahead[j]
+            if short > 0:
+                push = force[i] * min(short, 1.0)
+                for j in range(len(weights)):
+                    step[j] += push * signed[i, j]
+        for j in range(len(weights)):
+            previous = weights[j]
+            weights[j] = min(max(ahead[j] + rate[j] * step[j], low[j]), high[j])
+            ahead[j] = weights[j] + done / (done + 3) * (weights[j] - previous)
+            average[j] += 8 / (done + 8) * (weights[j] - average[j])
+    return average
 
 
 def _table(groups: list[Group], names: list[str]) -> tuple[Floats, Floats, Floats]:
@@ -57,12 +85,11 @@ def _table(groups: list[Group], names: list[str]) -> tuple[Floats, Floats, Float
     x = np.zeros((sizes.sum(), len(names) + 1))
     x[:, -1] = 1
     column = {name: j for j, name in enumerate(names)}
-    layouts: dict[tuple[str, ...], NDArray[np.intp]] = {}
-    for group, sample, end in zip(groups, samples, np.cumsum(sizes), strict=True):
-        if group.channels not in layouts:
-            own = enumerate(feature_names("condition", list(group.channels)))
-            layouts[group.channels] = np.array([(j, column[n]) for j, n in own if n in column]).T
-        source, target = layouts[group.channels]
-        x[end - len(sample) : end, target] = sample[:, source]
+    for channels in dict.fromkeys(group.channels for group in groups):
+        own = enumerate(feature_names("condition", list(channels)))
+        source, target = np.array([(j, column[name]) for j, name in own if name in column]).T
+        alike = [group.channels == channels for group in groups]
+        rows = np.concatenate(list(compress(samples, alike)))
+        x[np.ix_(np.repeat(alike, sizes), target)] = rows[:, source]
     labels = np.array([group.label for group in groups], np.float64)
     return x, labels.repeat(sizes), (1 / sizes).repeat(sizes)

@@ -81,7 +81,7 @@ class Model:
 
     def _open(self, perceptron: Perceptron) -> None:
         self._perceptron = perceptron
-        self._syllabus = Syllabus(self.name, self._archive, perceptron.features, self.rows)
+        self._syllabus = Syllabus(self.name, self._archive, perceptron.features, self._rows_of)
         self._rebuild_challengers()
 
     # Scoring
@@ -101,6 +101,9 @@ class Model:
         rows = self._perceptron.rows(names)
         self.revision += len(self._perceptron.names) > known
         return rows
+
+    def _rows_of(self, channels: tuple[str, ...]) -> Ints:
+        return self.rows(feature_names(self.features, list(channels)))
 
     def parts(self, rows: Ints, x: Floats) -> Floats:
         """Each feature's contribution to the score."""
@@ -123,7 +126,7 @@ class Model:
         """Learn from a lesson that has its turn and has been counted, here or on another shard."""
         repeated = self._remove(lesson.id)
         self._ledger.turn = max(self._ledger.turn, lesson.turn)
-        self.rows(feature_names(self.features, list(lesson.channels)))
+        self._rows_of(lesson.channels)
         last = self._syllabus.add(lesson) == len(self._syllabus) - 1
         if last and not repeated and self.features != "condition":
             self._step(lesson)
@@ -151,8 +154,7 @@ class Model:
             raise Refused("expired", "that feedback is too old to be taken out of the weights")
 
     def lesson(self, lesson_id: str) -> Lesson | None:
-        place = self._syllabus.find(lesson_id)
-        return None if place is None else self._syllabus.lesson(place)
+        return self._syllabus.get(lesson_id)
 
     def stands(self, lesson: Lesson) -> bool:
         """Whether no rollback or import has set it aside."""
@@ -175,7 +177,7 @@ class Model:
 
     def _judge(self, lesson: Lesson) -> None:
         """A label's score is its highest, because one reading above zero is an alarm."""
-        rows = self.rows(feature_names(self.features, list(lesson.channels)))
+        rows = self._rows_of(lesson.channels)
         examples = np.asarray(lesson.examples[self.features], np.float64)
         for tally, perceptron in [(self.tally, self._perceptron), *self._own_challengers()]:
             tally.count(lesson.label, max(perceptron.score(rows, x) for x in examples))
@@ -190,7 +192,10 @@ class Model:
         self._drop_surplus()
 
     def _learn(self, perceptron: Perceptron, lessons: list[Lesson]) -> None:
-        tape = bytearray().join(tape_of(lesson, self.features, self.rows) for lesson in lessons)
+        tape = bytearray().join(
+            tape_of(lesson.label, self._rows_of(lesson.channels), lesson.examples[self.features])
+            for lesson in lessons
+        )
         everything = np.ones(len(lessons), np.bool_)
         learn_tape(perceptron.params, perceptron.state[1], np.frombuffer(tape), everything)
 

@@ -34,9 +34,14 @@ class Pattern(NamedTuple):
     seconds: float
 
 
+def shows(lesson: Lesson) -> bool:
+    """Whether any channel stood out. If none did, the lesson has no say in patterns."""
+    return bool(lesson.rows[:, FIRST_CHANNEL:].any())
+
+
 def patterns_in(lessons: Sequence[Lesson], names: list[str]) -> list[Pattern]:
     """From one machine's lessons, the newest first. A fault that looked the same counts against."""
-    sightings = [(lesson, _sighting(lesson, names)) for lesson in lessons]
+    sightings = [(lesson, _sighting(lesson, names)) for lesson in lessons if shows(lesson)]
     harmless = [seen for lesson, seen in sightings if lesson.label < 0 and seen.reach.any()]
     found: list[Pattern] = []
     while harmless and len(found) < PATTERNS:

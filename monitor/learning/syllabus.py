@@ -8,7 +8,8 @@ of examples and features, the features' rows, and then the examples.
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import cache
 from hashlib import blake2b
 from itertools import groupby
 from operator import attrgetter
@@ -16,13 +17,13 @@ from typing import Any
 from zlib import crc32
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from monitor.archive import Archive, Record
 from monitor.compiled import Floats, Ints, jit_allocating
-from monitor.learning.features import feature_names
 from monitor.learning.learners import learn
-from monitor.learning.lesson import Lesson
+from monitor.learning.lesson import Lesson, outline
 
 MAX_BYTES = 64_000_000
 """Of one profile's stored lessons."""
@@ -32,13 +33,12 @@ MAX_CHOSEN = 128
 Places = NDArray[np.intp]
 Turns = list[tuple[int, int]]
 """Ranges of turns: after the first number, up to and including the second."""
-RowFinder = Callable[[Iterable[str]], Ints]
+RowFinder = Callable[[tuple[str, ...]], Ints]
+"""Gives the model's rows for the features of these channels."""
 
 
-def tape_of(lesson: Lesson, features: str, rows: RowFinder) -> bytes:
-    examples = lesson.examples[features]
-    found = rows(feature_names(features, list(lesson.channels))).tolist()
-    head = array("d", [lesson.label, len(examples), len(found), *found])
+def tape_of(label: int, rows: Ints, examples: Floats | list[list[float]]) -> bytes:
+    head = array("d", [label, len(examples), len(rows), *rows.tolist()])
     return head.tobytes() + np.asarray(examples, np.float64).tobytes()
 
 
@@ -72,9 +72,9 @@ class Syllabus:
 
     def _load(self) -> None:
         """The archive gives the newest first, and knows nothing of turns."""
-        tapes = []
+        tapes, rows = [], cache(self._rows)
         for _, records in groupby(self._archive.find("lessons", self._owner), attrgetter("end")):
-            entries = (self._entry(Lesson.from_bytes(r.body), len(r.body)) for r in records)
+            entries = (self._entry(record.body, rows) for record in records)
             for entry, tape in sorted(entries, reverse=True):
                 tapes.append(tape)
                 for column, value in zip(self._columns, entry, strict=True):
@@ -93,11 +93,13 @@ class Syllabus:
         """When the last lesson was given."""
         return self._at[-1] if self._at else 0.0
 
-    def _entry(self, lesson: Lesson, size: int) -> tuple[tuple[float, ...], bytes]:
+    def _entry(self, body: bytes, rows: RowFinder) -> tuple[tuple[float, ...], bytes]:
+        lesson, tape = outline(body), b""
         group = crc32(f"{lesson.label}{lesson.machine}".encode()) & 0xFFFF
-        taped = self._features != "condition"
-        tape = tape_of(lesson, self._features, self._rows) if taped else b""
-        return (lesson.at, lesson.turn, _digest(lesson.id), group, size, len(tape)), tape
+        if self._features != "condition":
+            examples = orjson.loads(bytes(lesson.examples[self._features]))
+            tape = tape_of(lesson.label, rows(lesson.channels), examples)
+        return (lesson.at, lesson.turn, _digest(lesson.id), group, len(body), len(tape)), tape
 
     def _start(self, place: int) -> int:
         later = int(np.asarray(self._length)[place:].sum()) if place < len(self) else 0
@@ -111,7 +113,7 @@ class Syllabus:
         body, at = lesson.to_bytes(), lesson.at
         key = self._key(_digest(lesson.id))
         self._archive.put("lessons", Record(key, body, self._owner, at, at, at))
-        entry, tape = self._entry(lesson, len(body))
+        entry, tape = self._entry(body, self._rows)
         place = bisect_left(
             range(len(self)), entry[:3], key=lambda i: (self._at[i], self._turn[i], self._digest[i])
         )
@@ -137,14 +139,18 @@ class Syllabus:
         for column in self._columns:
             del column[place]
 
-    def lesson(self, place: int) -> Lesson:
+    def get(self, lesson_id: str) -> Lesson | None:
+        record = self._archive.get("lessons", self._key(_digest(lesson_id)))
+        return record and Lesson.from_bytes(record.body)
+
+    def _lesson(self, place: int) -> Lesson:
         record = self._archive.get("lessons", self._key(self._digest[place]))
         assert record is not None
         return Lesson.from_bytes(record.body)
 
     def newest(self, count: int, aside: Turns) -> list[Lesson]:
         """The last labels that count, oldest first."""
-        return [self.lesson(place) for place in np.flatnonzero(self.counting(aside))[-count:]]
+        return [self._lesson(place) for place in np.flatnonzero(self.counting(aside))[-count:]]
 
     def counting(self, aside: Turns) -> NDArray[np.bool_]:
         """For each lesson, whether it is outside the turns that are set aside."""
@@ -158,21 +164,14 @@ class Syllabus:
 
         So neither age nor a flood of labels from elsewhere silences a rare one.
         """
-        places = np.flatnonzero(self.counting(aside))
-        if len(places) > MAX_CHOSEN:
-            groups = np.asarray(self._group)[places]
-            places = places[np.argsort(groups, kind="stable")]
-            sizes = np.bincount(groups)
-            older = np.arange(len(places)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-            newer = np.repeat(sizes, sizes) - 1 - older
-            rank = np.minimum(2 * newer, 2 * older + 1) * len(self) - places
-            places = places[np.argpartition(rank, MAX_CHOSEN)[:MAX_CHOSEN]]
-        return np.sort(places)
+        chosen = self.counting(aside)
+        _thin(chosen, np.asarray(self._group), MAX_CHOSEN)
+        return np.flatnonzero(chosen)
 
     def chosen(self, aside: Turns) -> list[Lesson]:
         """The bounded sample on which condition weights are refitted, oldest first."""
         self._cache = {
-            self._digest[place]: self._cache.get(self._digest[place]) or self.lesson(place)
+            self._digest[place]: self._cache.get(self._digest[place]) or self._lesson(place)
             for place in self._choose(aside).tolist()
         }
         return list(self._cache.values())
@@ -184,6 +183,28 @@ class Syllabus:
         spared = self._choose(aside) if self._features == "condition" else [len(self) - 1]
         places = np.setdiff1d(np.arange(len(self)), spared, assume_unique=True)
         return [int(place) for place in places[:64]]
+
+
+@jit_allocating
+def _thin(wanted: NDArray[np.bool_], groups: NDArray[np.uint16], most: int) -> None:
+    """Keep those whose turn comes first in their group and, among equals, the newest."""
+    newer, older = np.zeros(1 << 16, np.int32), np.zeros(1 << 16, np.int32)
+    turns, room = np.empty(len(wanted), np.int32), np.zeros(most + 1, np.int32)
+    for i in range(len(wanted)):
+        newer[groups[i]] += wanted[i]
+    for i in range(len(wanted)):
+        if wanted[i]:
+            newer[groups[i]] -= 1
+            turns[i] = min(2 * newer[groups[i]], 2 * older[groups[i]] + 1, len(room) - 1)
+            older[groups[i]] += 1
+            room[turns[i]] += 1
+    for turn in range(len(room)):
+        room[turn] = min(room[turn], most)
+        most -= room[turn]
+    for i in range(len(wanted) - 1, -1, -1):
+        if wanted[i]:
+            room[turns[i]] -= 1
+            wanted[i] = room[turns[i]] >= 0
 
 
 def _digest(lesson_id: str) -> int:

@@ -42,6 +42,7 @@ class BulkClient(Client):
     def acknowledge(self) -> None:
         self.write(bytes(self.splitter.acks))
         self.splitter.acks.clear()
+        self._hurry()
 
     def ping(self) -> None:
         self.write(bytes([PINGREQ, 0]))
@@ -70,11 +71,15 @@ class BulkClient(Client):
                 raise
         if chunks:
             self.heard_at = time.monotonic()
-            with suppress(OSError):  # only Linux has it, and it must not cost what was read
-                # A stock broker holds its next packets until TCP has acknowledged these.
-                tcp = getattr(self._sock, "_socket", self._sock)  # paho's WebSocket wraps it
-                cast(socket.socket, tcp).setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
+            self._hurry()
         return b"".join(chunks)
+
+    def _hurry(self) -> None:
+        """A stock broker holds its next packets until TCP has acknowledged the last, and TCP
+        starts to delay that again whenever we have answered."""
+        if tcp := getattr(self._sock, "_socket", self._sock):  # paho's WebSocket wraps it
+            with suppress(OSError):  # only Linux has it
+                cast(socket.socket, tcp).setsockopt(socket.IPPROTO_TCP, _QUICK_ACK, 1)
 
     def _sock_recv(self, bufsize: int) -> bytes:
         others = self.splitter.others

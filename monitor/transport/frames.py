@@ -52,11 +52,12 @@ class Splitter:
 
     def _split(self, data: bytes, now: float) -> list[Message]:
         most = len(data) // 2 + 1  # no packet is under two bytes
-        spans, others = np.empty((5, most), np.int32), np.empty((most, 3), np.int32)
-        acks = np.empty(len(data), np.uint8)
+        spans, others = np.empty((2, most), np.int32), np.empty((most, 3), np.int32)
+        topics, acks = np.empty((2, len(data)), np.uint8)
+        retained = np.empty(most, np.bool_)
         largest = self._max_payload + HEADER_ROOM
-        used, self._needed, published, other, acked = _scan(
-            data, self._v5, largest, spans, others, acks
+        used, self._needed, published, named, other, acked = _scan(
+            data, self._v5, largest, topics, spans, retained, others, acks
         )
         if used == _MALFORMED:
             raise MalformedStream
@@ -68,16 +69,13 @@ class Splitter:
                 self.confirmations[int.from_bytes(data[body : body + 2])] = code
             else:
                 self.others += data[start:end]
-        names, name_ends, bodies, ends, retained = spans[:, :published].tolist()
-        topics = [
-            data[a:b].decode("utf-8", "replace") for a, b in zip(names, name_ends, strict=True)
-        ]
+        names = str(topics.data[:named], "utf-8", "replace").split("\0")
         payloads = [
             data[a:b] if a else bytes(self._max_payload + 1)
-            for a, b in zip(bodies, ends, strict=True)
+            for a, b in zip(*spans[:, :published].tolist(), strict=True)
         ]
         # Message's own constructor is Python code, and would cost as much as all the rest.
-        fields = zip(topics, payloads, repeat(now), map(bool, retained))
+        fields = zip(names, payloads, repeat(now), retained[:published].tolist())
         return list(map(tuple.__new__, repeat(Message), fields))
 
 
@@ -96,22 +94,27 @@ def publication(message: Message, packet_id: int, *, v5: bool) -> bytes:
 
 @jit
 def _scan(
-    data: bytes, v5: bool, largest: int, spans: Ints, others: Ints, acks: NDArray[np.uint8]
-) -> tuple[int, int, int, int, int]:
+    data: bytes,
+    v5: bool,
+    largest: int,
+    topics: NDArray[np.uint8],  # each is followed by NUL, which MQTT forbids inside one
+    spans: Ints,  # a column is where a payload starts, or 0 if it is skipped, and where it ends
+    retained: NDArray[np.bool_],
+    others: Ints,  # a row is a packet's start, body and end
+    acks: NDArray[np.uint8],
+) -> tuple[int, int, int, int, int, int]:
     """Find the packets. Nothing here checks an index for us, so each is checked before use.
 
-    A column of `spans` is where a topic starts and ends, where its payload does (from 0 if it is
-    skipped), and the retain flag. A row of `others` is a packet's start, body and end. Returns
-    where the next packet starts, the bytes that it needs, and how much of each array was filled.
+    Returns where the next packet starts, the bytes that it needs, and how full the arrays are.
     """
-    start = needed = published = other = acked = 0
+    start = needed = published = named = other = acked = 0
     while start < len(data):
         kind, qos = data[start] >> 4, data[start] >> 1 & 3
         length, at = _varint(data, start + 1, len(data))
         if length == _CUT_SHORT:
             break
         if length == _MALFORMED or (qos == 3 if kind == PUBLISH else length > largest):
-            return _MALFORMED, 0, 0, 0, 0
+            return _MALFORMED, 0, 0, 0, 0, 0
         end = at + length
         held = end if length <= largest else at + HEADER_ROOM
         if held > len(data):
@@ -127,16 +130,18 @@ def _scan(
             properties, body = _varint(data, body, end)
             body = body + properties if properties >= 0 else end + 1
         if body > end:
-            return _MALFORMED, 0, 0, 0, 0
+            return _MALFORMED, 0, 0, 0, 0, 0
         if qos:  # QoS 2 comes only on a session that another program made
             acks[acked], acks[acked + 1] = (PUBACK if qos == 1 else PUBREC) << 4, 2
             acks[acked + 2], acks[acked + 3] = data[topic_end], data[topic_end + 1]
             acked += 4
-        spans[0, published], spans[1, published] = at + 2, topic_end
-        spans[2, published], spans[3, published] = body if length <= largest else 0, end
-        spans[4, published] = data[start] & 1
+        for letter in range(at + 2, topic_end):
+            topics[named], named = data[letter] or 255, named + 1
+        topics[named], named = 0, named + 1
+        spans[0, published], spans[1, published] = body if length <= largest else 0, end
+        retained[published] = data[start] & 1
         start, published = end, published + 1
-    return start, needed, published, other, acked
+    return start, needed, published, named, other, acked
 
 
 @jit_part

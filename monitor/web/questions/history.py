@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.compiled import Floats
 from monitor.engine import Engine
+from monitor.fleet.arrays import copied
 from monitor.fleet.history import Block
 from monitor.fleet.layout import State
 from monitor.learning.explain import baseline_of
@@ -32,7 +33,7 @@ def page(
         for block in fleet.blocks(found, since, until, PAGE_BLOCKS, now, spread=False)
     ]
     states = [fleet.snapshots.read(block.snapshot) for block in blocks]
-    states.append(State(found.names.copy(), found.state.machine.copy(), found.channels.copy()))
+    states.append(State(found.names.copy(), copied(found.state.machine), copied(found.channels)))
     if len(blocks) >= PAGE_BLOCKS:  # older blocks may reach up to where the first of these ends
         since = max(since, min(float(block.marks["ts"].max()) for block in blocks[:PAGE_BLOCKS]))
     return lambda: _thinned(blocks, states, since, until, step)

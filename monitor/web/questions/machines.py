@@ -13,6 +13,7 @@ import numpy as np
 from monitor.alarms.register import PLANT
 from monitor.compiled import Row, Rows
 from monitor.engine import Engine
+from monitor.fleet.arrays import copied
 from monitor.learning.explain import baseline_of
 from monitor.settings.protection import THRESHOLDS, Machine
 from monitor.teaching import known_machine
@@ -108,8 +109,8 @@ def details(engine: Engine, machines: list[str]) -> Callable[[], dict[str, Docum
         (
             machine,
             machine.names.copy(),
-            machine.record.copy(),
-            machine.channels.copy(),
+            copied(machine.state.machine)[0],
+            copied(machine.channels),
             board.open(machine.name),
             board.service(machine.name),
         )
