@@ -6,6 +6,7 @@ Only the loop's thread touches the engine and the store. Other threads hand it w
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from threading import Event
 
 import structlog
 
@@ -25,7 +26,8 @@ PACES = ((13_000, 0.05, 2000), (1000, 0.004, 2000), (0, 0.2, 64))
 GLANCE_SECONDS = 0.03
 """While they gather, feedback and commands are looked for this often."""
 WIDE_WINDOW = 4000
-
+RIGHT_OF_WAY_SECONDS, MOST_LOAD = 0.05, 0.75
+"""Other threads wait this long for a batch, unless the loop is busy for more of the time."""
 
 log = structlog.get_logger()
 
@@ -34,12 +36,17 @@ class Daemon(Jobs):
     def __init__(self, keeper: Keeper, transport: Transport) -> None:
         super().__init__(transport.wake)
         self.keeper, self.transport = keeper, transport
-        self.messages = self._counted = 0
+        self.messages = 0
         self.busy_seconds = 0.0
         """Time spent between receiving a batch and acknowledging it."""
+        self._counted = 0, 0.0
         self._connected: bool | None = None
         self._turned = self._ticked = time.time()
         self._pace = PACES[-1]
+        self._resting = Event()
+        self._resting.set()
+        self._load = 0.0
+        """The share of the last tick that was busy."""
 
     # For any thread
 
@@ -78,6 +85,12 @@ class Daemon(Jobs):
             )
         )
 
+    def give_way(self) -> None:
+        """Call often during long work. Each of a turn's many calls to SQLite lets go of the
+        interpreter, and would have to wait to get it back."""
+        if not self._resting.is_set():
+            self._resting.wait(RIGHT_OF_WAY_SECONDS)
+
     # The loop
 
     def subscribe(self) -> None:
@@ -107,14 +120,18 @@ class Daemon(Jobs):
         self._mind_gaps(now)
         self.keeper.confirm(self.transport.delivered())
         if batch:
+            if self._load < MOST_LOAD:
+                self._resting.clear()
             self._apply(lambda engine: engine.feed(batch))
             self.transport.acknowledge()
+            self._resting.set()
             self.messages += len(batch)
             self.busy_seconds += time.monotonic() - began
         if not 0 <= now - self._ticked < TICK_SECONDS:
-            rate = (self.messages - self._counted) / max(now - self._ticked, TICK_SECONDS)
+            counts, span = (self.messages, self.busy_seconds), max(now - self._ticked, TICK_SECONDS)
+            rate, self._load = ((a - b) / span for a, b in zip(counts, self._counted, strict=True))
             self._pace = next(pace for pace in PACES if rate >= pace[0])
-            self._ticked, self._counted = now, self.messages
+            self._ticked, self._counted = now, counts
             self._apply(lambda engine: engine.tick(now))
         self._do_jobs()
         self._beat = began

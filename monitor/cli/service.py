@@ -46,6 +46,6 @@ def serve(loop: Jobs, app: ASGIApp, address: str, read: Callable[[], Settings]) 
     gc.freeze()
     gc.set_threshold(50_000)
     # The loop gives up the interpreter at each read and write, and must get it back quickly.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
     with serving(app, address):
         loop.run()

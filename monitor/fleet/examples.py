@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.compiled import Floats
+from monitor.compiled import Floats, Rows, jit
 from monitor.fleet import loop
 from monitor.fleet.layout import MARK, State
 from monitor.fleet.machines import Fleet, Machine
-from monitor.learning.features import FEATURE_SETS, feature_names, features
+from monitor.learning.features import ASPECTS, FEATURE_SETS, FIRST_CHANNEL, feature_names, features
 from monitor.learning.lesson import MAX_EXAMPLES
 
 MOST_BLOCKS = 8
@@ -50,7 +50,7 @@ def stored(
         )
         done = row + 1
         if np.isfinite(values).any():
-            found.append((float(marks["ts"][row]), state.names, all_features(state, values)))
+            found.append((float(marks["ts"][row]), state.names, _vector(state, values)))
     return _gathered(found) if found else None
 
 
@@ -63,36 +63,45 @@ def given(
     marks = np.array([(max(ts, state.machine["ts"][0]), np.nan, 0, 0)] * HELD_FOR, MARK)
     rows, scratch = np.tile(values, (HELD_FOR, 1)), np.empty(len(names))
     loop.replay(state.machine, state.channels, marks[:1], rows[:1], scratch)
-    vectors = all_features(state, values)
+    vector = _vector(state, values)
     loop.replay(state.machine, state.channels, marks[1:], rows[1:], scratch)
-    vectors["condition"] = features_of(state, "condition", values)
-    return _gathered([(ts, names, vectors)])
+    _by_set(vector, len(names))["condition"][:] = features_of(state, "condition", values)
+    return _gathered([(ts, names, vector)])
 
 
 def features_of(state: State, feature_set: str, values: Floats) -> Floats:
     """The features of the reading that a machine took last."""
-    x = np.empty(len(feature_names(feature_set, state.names)))
-    features(FEATURE_SETS.index(feature_set), state.machine[0], state.channels, values, x)
+    return _by_set(_vector(state, values), len(state.names))[feature_set]
+
+
+def _vector(state: State, values: Floats) -> Floats:
+    """Every feature set, end to end."""
+    x = np.empty(FIRST_CHANNEL + (2 + len(ASPECTS)) * len(state.names))
+    _write_all(state.machine, state.channels, values, x)
     return x
 
 
-def all_features(state: State, values: Floats) -> dict[str, Floats]:
-    return {name: features_of(state, name, values) for name in FEATURE_SETS}
+@jit
+def _write_all(machine: Rows, channels: Rows, values: Floats, x: Floats) -> None:
+    for kind in range(len(FEATURE_SETS)):
+        features(kind, machine[0], channels, values, x[kind * len(channels) :])
 
 
-def _gathered(found: Iterable[tuple[float, list[str], dict[str, Floats]]]) -> Examples:
+def _by_set(x: Floats, width: int) -> dict[str, Floats]:
+    parts = x[..., :width], x[..., width : 2 * width], x[..., 2 * width :]
+    return dict(zip(FEATURE_SETS, parts, strict=True))
+
+
+def _gathered(found: Iterable[tuple[float, list[str], Floats]]) -> Examples:
     """A machine may have gained or lost channels along the way. What is absent counts as zero."""
     times, channel_lists, vectors = zip(*found, strict=True)
     channels = list(dict.fromkeys(name for names in channel_lists for name in names))
-    examples = {}
-    for feature_set in FEATURE_SETS:
-        columns = {name: j for j, name in enumerate(feature_names(feature_set, channels))}
-        rows = examples[feature_set] = np.zeros((len(times), len(columns)))
-        for row, names, vector in zip(rows, channel_lists, vectors, strict=True):
-            if names == channels:
-                row[:] = vector[feature_set]
-            else:
-                row[[columns[name] for name in feature_names(feature_set, names)]] = vector[
-                    feature_set
-                ]
-    return Examples(tuple(channels), np.array(times), examples)
+    columns = {column: j for j, column in enumerate(_columns(channels))}
+    rows = np.zeros((len(times), len(columns)))
+    for row, names, vector in zip(rows, channel_lists, vectors, strict=True):
+        row[... if names == channels else [columns[c] for c in _columns(names)]] = vector
+    return Examples(tuple(channels), np.array(times), _by_set(rows, len(channels)))
+
+
+def _columns(channels: list[str]) -> list[tuple[str, str]]:
+    return [(kind, name) for kind in FEATURE_SETS for name in feature_names(kind, channels)]

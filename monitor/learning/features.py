@@ -2,11 +2,11 @@
 
 from math import isfinite, log, log1p, nan, sqrt
 
-from monitor.compiled import Floats, Row, Rows, jit, jit_part
+from monitor.compiled import Floats, Row, Rows, jit_part
 from monitor.learning.signal import SUSPECT
 
 FEATURE_SETS = ("raw", "standard", "condition")
-RAW, STANDARD, CONDITION = range(3)
+STANDARD, CONDITION = 1, 2
 LARGEST = "largest_jump"
 OVERALL = ("overall_trend", "overall_wear")
 FIRST_CHANNEL = 1 + len(OVERALL)
@@ -20,7 +20,7 @@ def feature_names(feature_set: str, names: list[str]) -> list[str]:
     return [LARGEST, *OVERALL, *(f"{name}:{aspect}" for name in names for aspect in ASPECTS)]
 
 
-@jit
+@jit_part
 def features(kind: int, m: Row, channels: Rows, values: Floats, x: Floats) -> int:
     """Write the features of the reading that was last observed into x, and return how many."""
     if kind == CONDITION:

@@ -38,6 +38,7 @@ class SqliteStore(Store):
         self._lock = lock
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16777216")
+        self._db.execute("PRAGMA wal_autocheckpoint = 400")  # pages; each holds up the loop
         self._db.execute("PRAGMA secure_delete = OFF")  # some builds rewrite all that is dropped
         if not self._db.execute("PRAGMA user_version").fetchone()[0]:
             self._db.executescript(_schema())

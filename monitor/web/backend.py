@@ -32,6 +32,9 @@ class Backend(ABC):
         A single daemon's has no name. Only with `own` may there be no answer at all.
         """
 
+    def give_way(self) -> None:  # noqa: B027
+        """Call often during long work, so that alarms do not wait for it."""
+
     @abstractmethod
     def request(self, kind: Literal["feedback", "command"], machine: str, body: bytes) -> Document:
         """Handle a payload as if it came on that topic, and return its receipt."""

@@ -42,6 +42,9 @@ class LocalBackend(Backend):
         published = {out.topic: out.payload for out in self._wait(self._daemon.send(message))}
         return dict(orjson.loads(published[f"{self._prefix}/receipt/{machine}"]))
 
+    def give_way(self) -> None:
+        self._daemon.give_way()
+
     def service(self) -> Document:
         daemon, keeper = self._daemon, self._daemon.keeper
         return {

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from heapq import nlargest
+from typing import TypeVar
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
@@ -75,6 +76,7 @@ METRICS = {
     "channel_working{machine,channel}": "0 while the sensor is silent, stuck or sends bad values.",
 }
 Sample = tuple[str, list[str], float | None]
+Item = TypeVar("Item")
 
 
 class Page:
@@ -93,13 +95,21 @@ class Page:
             families[name] = Metric(f"monitor_{name.removesuffix('_total')}", meaning, kind)
             label_names[name] = labels.split(",") if labels else []
         for shard, samples in self._groups(time.time()):
-            for name, values, number in samples:
+            for name, values, number in self._politely(samples):
                 if number is not None:
                     pairs = [*zip(label_names[name], values, strict=True), ("shard", shard)]
                     labelled = {label: value for label, value in pairs if value}
                     families[name].add_sample(f"monitor_{name}", labelled, number)
-        yield from (family for family in families.values() if family.samples)
+        for family in families.values():
+            if family.samples:
+                family.samples = self._politely(family.samples)  # type: ignore[assignment]
+                yield family
         yield from self._process.collect()
+
+    def _politely(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self._backend.give_way()
+            yield item
 
     def _groups(self, now: float) -> Iterator[tuple[str, Iterable[Sample]]]:
         """Totals carry their shard's name, so that a rate survives the shard's move."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.web.backend import Backend, Document
 
-DETAILS_AT_ONCE = 50
+DETAILS_AT_ONCE = 25
 JOURNAL_PAGE = 250
 HISTORY_PAGES = 48
 
