@@ -9,6 +9,7 @@ from monitor import Message, Settings
 from monitor.ingest.decoder import Decoder
 from monitor.ingest.items import Readings
 from monitor.ingest.shapes import Shapes
+from tests.decoding import decode, message, reasons, rows
 
 EDGES = [sign * 2**power + step for sign in (1, -1) for power in range(70) for step in (-1, 0)]
 NUMBERS = st.sampled_from(EDGES) | st.floats(allow_nan=False, allow_infinity=False)
@@ -30,16 +31,16 @@ def payloads(draw):
 
 
 def decoded(batches):
-    rows, refusals = [], 0
+    found, refusals = [], 0
     for item in (item for batch in batches for item in Decoder(Settings()).decode(batch)):
         if isinstance(item, Readings):
-            rows += [
+            found += [
                 (item.machines[item.machine[i]], item.ts[i], item.values_of(i))
                 for i in range(len(item.ts))
             ]
         else:
             refusals += item.count
-    return rows, refusals
+    return found, refusals
 
 
 @settings(derandomize=True, deadline=None, max_examples=25)
@@ -59,4 +60,40 @@ def test_a_shape_gives_back_every_number(numbers, readings):
     reading = {"é" * n + "k": number for n, number in enumerate(numbers)}
     shape = Shapes().of(reading)
     records = shape.parse(json.dumps([reading] * readings).encode())
-    assert shape.numbers(records).tolist() == [*map(float, numbers)] * readings
+    assert shape.numbers(records, []).tolist() == [*map(float, numbers)] * readings
+
+
+SOURCE = """
+[[sources]]
+topic = "s/{machine}"
+time = "at"
+timezone = "Europe/Berlin"
+quality = "q"
+on_change = true
+channels.temperature = { path = "probe.t", unit_path = "unit", invalid = [85] }
+channels.level = { path = "probe.raw", hex = { type = "int16" }, scale = 0.1 }
+channels.flow = { path = "flow", quality = "probe.ok" }
+"""
+LEAF = NUMBERS | ODD | st.sampled_from([85, 192, "good", "bad", "00FA", False])
+TIMES = st.sampled_from([1.8e9, 1_799_999_999_000, "2026-10-25T02:30:00", "1799999999", "soon"])
+RECORDS = st.fixed_dictionaries(
+    {},
+    optional={
+        "at": TIMES | LEAF,
+        "probe": st.dictionaries(st.sampled_from(["t", "raw", "ok", "x"]), LEAF, min_size=2) | ODD,
+        "unit": st.sampled_from(["F", "C", "kelvin", "Fahrenheit", "furlong", None, 3]),
+        "flow": NUMBERS | LEAF,
+        "q": LEAF,
+    },
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.lists(RECORDS, min_size=1, max_size=4), st.sampled_from([1.8e9, 1_792_888_000.0]))
+def test_a_source_reads_a_record_alone_as_it_does_in_a_list(records, now):
+    def read(wrap):
+        items = decode(*(message("s/m", wrap(record), now) for record in records), toml=SOURCE)
+        flags = [flag for item in items if isinstance(item, Readings) for flag in item.flags]
+        return rows(items), reasons(items), flags
+
+    assert read(lambda record: record) == read(lambda record: [record])

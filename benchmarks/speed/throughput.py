@@ -1,8 +1,10 @@
 """Readings per CPU-second of the consumer, with the publisher sending flat out at QoS 1."""
 
 import struct
+from datetime import datetime
 from functools import partial
 from statistics import median
+from zoneinfo import ZoneInfo
 
 import orjson
 
@@ -15,7 +17,8 @@ TASMOTA = """
 [[sources]]
 topic = "tele/{machine}/SENSOR"
 time = "Time"
-channels.temperature = { path = "DS18B20.Temperature" }
+timezone = "Asia/Tokyo"
+channels.temperature = { path = "DS18B20.Temperature", unit = "degF" }
 channels.vibration = { path = "ANALOG.A0" }
 """
 SPARKPLUG = """
@@ -115,7 +118,7 @@ def sources(effort):
 
 def _tasmota(machine, reading):
     body = {
-        "Time": reading["ts"],
+        "Time": f"{datetime.fromtimestamp(reading['ts'], ZoneInfo('Asia/Tokyo')):%FT%T}",
         "DS18B20": {"Id": "0316A279", "Temperature": reading["temperature"]},
         "ANALOG": {"A0": reading["vibration"]},
     }

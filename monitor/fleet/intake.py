@@ -50,7 +50,7 @@ class Intake:
         tally["entries"] = tally["values"] = tally["repeats"] = tally["empty"] = i = 0
         while i < size:
             i, why = loop.run(
-                i, self._due(), indexes, *batch[2:], wanted,
+                i, float(self._due()), indexes, *batch[2:], wanted,
                 arrays.places, fleet.records, arrays.channels, arrays.marks, arrays.tails,
                 fleet.seen, *fleet.models.packed(), fleet.models.rows,
                 self._scratch, self._x, fleet.tallies, entries, logged,

@@ -290,8 +290,8 @@ class Fleet:
 
     def _follow_settings(self) -> None:
         """If they are as they were, a profile's first machine shows whether the rest need work."""
-        relevant = self.settings.model_dump_json(include={"profiles", "machines", "sources"})
-        record = Record("settings", sha256(relevant.encode()).digest())
+        given = self.settings.model_dump(include={"profiles", "machines"}, exclude_unset=True)
+        record = Record("settings", sha256(repr((given, sorted(self._mapped))).encode()).digest())
         if differ := self._archive.get("meta", record.key) != record:
             self._archive.put("meta", record)
         stale = {name: self._apply_settings(first) for name, (first, *_) in self.founders.items()}

@@ -7,6 +7,7 @@ different key and for each value that is not a number; C iterators and numba do 
 
 from array import array
 from collections import defaultdict
+from datetime import UTC, tzinfo
 from itertools import accumulate, chain, count
 from math import nan
 from operator import itemgetter
@@ -104,7 +105,7 @@ class Batch:
     def _convert(self) -> None:
         messages, owners, shapes, lengths = zip(*self._groups, strict=True)
         codes, machines, size = _Codes(), list(owners), len(owners)
-        piles = [_flattened(pile, shape, codes) for shape, pile in self._piles.items()]
+        piles = [self._flattened(shape, codes) for shape in self._piles]
         sizes, keys, values = map(np.concatenate, zip(*piles, strict=True))
         numbers = dict(zip(self._piles, count()))
         group, times, flags, start, channel, value, used, problems, troubled = _arrange(
@@ -131,22 +132,25 @@ class Batch:
                 refusal = Refused(*_PROBLEMS[problem])
                 self.refuse(messages[index], refusal, int(problems[index, problem]))
 
-
-def _flattened(
-    readings: list[Any], shape: Shape | None, codes: _Codes
-) -> tuple[Ints, Ints, Floats]:
-    """Each reading's number of fields, and then all their keys' codes and their values."""
-    if shape:
+    def _flattened(self, shape: Shape | None, codes: _Codes) -> tuple[Ints, Ints, Floats]:
+        """Each reading's number of fields, and then all their keys' codes and their values."""
+        readings = self._piles[shape]
+        if shape is None:
+            return _flattened(readings, codes)
+        arrivals = (message.received_at for message, _, own, _ in self._groups if own is shape)
         return (
             _repeated([len(shape.keys)], len(readings)),
             _repeated([codes[key] for key in shape.keys], len(readings)),
-            shape.numbers(readings),
+            shape.numbers(readings, arrivals),
         )
+
+
+def _flattened(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Floats]:
     values = list(chain.from_iterable(map(dict.values, readings)))
     keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
     if not NUMBERS.issuperset(map(type, values)):
         values = [
-            value if type(value) in NUMBERS else _number(value, key)
+            value if type(value) in NUMBERS else number(value) if key > _TIME else stamp_of(value)
             for key, value in zip(keys, values, strict=True)
         ]
     return (
@@ -160,10 +164,11 @@ def _repeated(numbers: list[int], times: int) -> Ints:
     return np.frombuffer(array("i", numbers) * times, np.int32)
 
 
-def _number(value: object, key: int) -> float:
-    if key > _TIME or value is None:
-        return number(value)
-    seconds = epoch_seconds(value)
+def stamp_of(value: object, zone: tzinfo = UTC, near: float | None = None) -> float:
+    """A reading's time, if that is not a number already, as `_arrange` takes it."""
+    if value is None:
+        return nan
+    seconds = epoch_seconds(value, zone, near)
     return min(seconds, LAST_SECOND - 1) if seconds == seconds else _UNREADABLE
 
 

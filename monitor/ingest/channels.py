@@ -22,7 +22,9 @@ _FORMATS = {"int8": "b", "int16": "h", "int32": "i", "float32": "f", "float64": 
 _FORMATS |= {"uint8": "B", "uint16": "H", "uint32": "I"}
 
 
-def channel_reader(source: Source, name: str, channel: Channel) -> Getter:
+def channel_reader(
+    source: Source, name: str, channel: Channel, getter: Callable[[str], Getter] = getter
+) -> Getter:
     """Finds the channel in a record. Only the steps that its settings call for are taken."""
     own_field = f"{source.value}.{orjson.dumps(name).decode()} || {source.value}"
     read = getter(channel.path or (source.value if source.tagged else own_field))
@@ -33,7 +35,7 @@ def channel_reader(source: Source, name: str, channel: Channel) -> Getter:
     elif channel.model_fields_set & {"invalid", "scale", "offset", "unit"}:
         read = _converted(read, converter(channel, convertible(channel.unit or "")))
     if quality := channel.quality or source.quality:
-        read = _qualified(read, bad_quality(quality, source.good))
+        read = _qualified(read, bad_quality(getter(quality), source.good))
     return read
 
 
@@ -56,8 +58,7 @@ def converter(channel: Channel, unit: Unit | None) -> Convert:
     return convert
 
 
-def bad_quality(path: str, good: list[bool | float | str]) -> Callable[[Any], bool]:
-    find = getter(path)
+def bad_quality(find: Getter, good: list[bool | float | str]) -> Callable[[Any], bool]:
     accepted = {None, *good, *map(_word, good)}
 
     def is_bad(record: Any) -> bool:

@@ -10,7 +10,7 @@ from monitor.ingest.items import Item
 from monitor.ingest.mapped import Held, Mapping
 from monitor.ingest.names import machine_id, quoted
 from monitor.ingest.requests import read_request
-from monitor.ingest.shapes import Shape, Shapes
+from monitor.ingest.shapes import MISFIT, Shape, Shapes
 from monitor.ingest.values import parse
 from monitor.message import Message
 from monitor.settings import Settings
@@ -72,7 +72,7 @@ class Decoder:
                     shape = usual.get(topic)
                     try:
                         found = shape.parse(payload) if shape else []
-                    except ValueError:
+                    except MISFIT:
                         found = []
                     if type(found) is not list:
                         batch.add(message, machine, [found], shape)

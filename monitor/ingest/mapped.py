@@ -1,5 +1,6 @@
 """Brings the JSON and bare values of a source to the native shape."""
 
+from contextlib import suppress
 from datetime import UTC
 from functools import lru_cache, partial
 from math import isnan
@@ -11,7 +12,9 @@ from monitor.ingest.batch import FLAGS, MOST_READINGS, Batch, Fields
 from monitor.ingest.channels import bad_quality, channel_reader
 from monitor.ingest.items import ON_CHANGE
 from monitor.ingest.names import LONGEST_NAME, TIME_KEYS, channel_name, machine_id, quoted
+from monitor.ingest.path_shape import PathShape
 from monitor.ingest.paths import Getter, getter
+from monitor.ingest.shapes import MISFIT
 from monitor.ingest.tags import LONGEST_TAG, Captures, Sample, Tags, joined
 from monitor.ingest.timestamps import epoch_seconds
 from monitor.ingest.values import BAD, number, parse
@@ -45,7 +48,7 @@ class Mapping:
         self._time = getter(source.time) if source.time else None
         self._tag = getter(source.tag) if source.tag else None
         self._value = getter(source.value)
-        self._is_bad = bad_quality(source.quality, source.good) if source.quality else None
+        self._is_bad = bad_quality(getter(source.quality), source.good) if source.quality else None
         self._tags = Tags(source) if source.tagged else None
         self._readers = {
             name: channel_reader(source, name, channel) for name, channel in source.channels.items()
@@ -61,6 +64,9 @@ class Mapping:
         self._has_hex = any(channel.hex for channel in source.channels.values())
         self._plain = not (source.on_change or source.hold)
         self._meanings: dict[tuple[str, str], Meaning | None] = {}
+        self._shape: PathShape | None = None
+        with suppress(ValueError):
+            self._shape = PathShape(source, self._zone)
 
     def machine_of(self, captures: Captures) -> str | None:
         """The machine, if these captures alone decide it."""
@@ -69,6 +75,12 @@ class Mapping:
         return None
 
     def read(self, captures: Captures, machine: str | None, message: Message, out: Batch) -> None:
+        if machine and (shape := self._shape):
+            try:
+                out.add(message, machine, [shape.parse(message.payload)], shape)
+                return
+            except MISFIT:
+                pass
         document = document_of(message.payload)
         if self._has_hex and type(document) not in (dict, list, str):
             document = _bare(message.payload)  # hex digits that happen to spell a JSON number
@@ -115,6 +127,8 @@ class Mapping:
         return reading
 
     def _all_fields(self, fields: Fields, received: float) -> Fields:
+        if self._zone is UTC and not self._time and self._not_channels.isdisjoint(fields):
+            return fields
         reading = {}
         for key, value in fields.items():
             if key.lower() not in TIME_KEYS:

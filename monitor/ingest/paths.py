@@ -15,6 +15,14 @@ def getter(path: str) -> Getter:
     return _direct(expression.parsed) or partial(_interpreted, expression)
 
 
+def plain_names(path: str) -> list[str]:
+    """The names that a path is made of. Raises ValueError if there is more to it."""
+    keys = _keys(jmespath.compile(path).parsed) or []
+    if not (names := [key for key in keys if isinstance(key, str)]) or names != keys:
+        raise ValueError(f"{path} is not made of names alone")
+    return names
+
+
 def _interpreted(expression: Any, document: Any) -> Any:
     try:
         found = expression.search(document)

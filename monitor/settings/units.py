@@ -28,6 +28,7 @@ _UNITS = {
     }.items()
     for spelling in spellings.split()
 }
+USUAL_SPELLINGS = (*_UNITS, "C", "F", "K", "°C", "°F", "degC", "degF", "Cel")
 _ACCELERATIONS = ("m/s2", "m/s²", "m/s^2", "mm/s2", "mm/s²", "mm/s^2")
 
 
