@@ -11,16 +11,19 @@ import resource
 import select
 import signal
 import socket
+import subprocess
 import sys
 import threading
 import time
-from itertools import pairwise
+from itertools import count, pairwise
+from pathlib import Path
 
+import orjson
 import psutil
 import pytest
 
 from tests.desk import SHIFT, T0, Desk, outcome, reading, shift
-from tests.rig import wait_for
+from tests.rig import program, wait_for
 
 LONG = os.environ.get("SURVIVAL") == "long"
 SEED = int(os.environ.get("SURVIVAL_SEED", "1"))
@@ -71,9 +74,9 @@ class Plant:
         self.rng = random.Random(SEED)
         self.sent = []
 
-    def parts(self, count):
-        messages = shift(SEED, 350 * count)
-        cuts = [len(messages) * i // count for i in range(count + 1)]
+    def parts(self, many):
+        messages = shift(SEED, 350 * many)
+        cuts = [len(messages) * i // many for i in range(many + 1)]
         return [messages[a:b] for a, b in pairwise(cuts)]
 
     def send(self, messages):
@@ -171,11 +174,11 @@ def test_alarms_raised_as_the_broker_dies_are_delivered_later(plant, connect, ho
     plant.ends_undisturbed()
 
 
-def test_a_full_disk_costs_history_but_no_alarm(plant):
+def test_a_store_that_cannot_be_written_costs_history_but_no_alarm(plant):
     daemon, client, rng = plant.daemon, plant.client, plant.rng
 
-    def run(first, count, lift):
-        body = [reading(rng, T0 + first + i, lift) for i in range(count)]
+    def run(first, readings, lift):
+        body = [reading(rng, T0 + first + i, lift) for i in range(readings)]
         client.publish("monitor/reading/m", body)
 
     def accepted(name, ts):
@@ -202,6 +205,53 @@ def test_a_full_disk_costs_history_but_no_alarm(plant):
     assert daemon.get("/api/machines")[0]["readings"] == 450
 
 
+def test_a_disk_that_fills_up_sheds_history_first_and_then_recovers(plant):
+    daemon, client, rng = plant.daemon, plant.client, plant.rng
+    small_disk = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=80m none "$0" && exec "$@"']
+    daemon.stop()
+    if not program("unshare") or subprocess.run([*small_disk, daemon.state, "true"]).returncode:
+        pytest.skip("this user cannot mount a file system of its own")
+    daemon.command[:0] = [*small_disk, str(daemon.state)]
+    daemon.start()
+    filler, times = Path(f"/proc/{daemon.process.pid}/root{daemon.state}/filler"), count(T0 - 1e6)
+
+    def run(readings, lift=0):
+        before = daemon.metric("monitor_readings_total")
+        client.publish(
+            "monitor/reading/m", [reading(rng, next(times), lift) for _ in range(readings)]
+        )
+        wait_for(lambda: daemon.metric("monitor_readings_total") == before + readings)
+
+    def receipt(name, ts):
+        client.publish("monitor/feedback/m", {"id": name, "label": "normal", "ts": ts})
+        return client.wait("monitor/receipt/m", id=name)[0].get("code", "accepted")
+
+    def leave_free(size):
+        with filler.open("ab") as file:
+            file.write(bytes(int(daemon.metric("monitor_store_free_bytes")) - size))
+
+    run(10_000)
+    assert receipt("with room", T0 - 1e6 + 500) == "accepted"
+    leave_free(20 << 20)
+    run(10_000)
+    assert receipt("short of room", T0 - 1e6 + 501) == "no_readings"
+    assert (daemon.status("/readyz"), daemon.metric("monitor_unstored_readings_total")) == (200, 0)
+
+    leave_free(0)
+    while daemon.status("/readyz") == 200:  # the store has room of its own to use up
+        run(10_000)
+    assert receipt("full", T0) == "cannot_store"
+    run(50, lift=20)
+    client.wait("monitor/alarm/m", event="raised", kind="learned")
+
+    filler.unlink()
+    daemon.wait_until(lambda: daemon.status("/readyz") == 200)
+    run(200)
+    client.wait("monitor/alarm/m", event="cleared", kind="learned")
+    assert receipt("afterwards", next(times) - 10) == "accepted"
+    assert daemon.metric("monitor_labels_total") == 2
+
+
 STEPPED = """
 import pathlib, runpy, sys, time
 step, real = pathlib.Path(sys.argv.pop(1)), time.time
@@ -225,23 +275,26 @@ def test_the_clock_stepped_either_way(plant, tmp_path):
     assert daemon.metric("monitor_alarms_total", kind="sensor") == 0
 
 
-def test_overload_is_bounded_in_memory_and_keeps_the_connection(plant):
+def test_overload_shows_as_lag_and_costs_neither_memory_nor_the_connection(plant):
+    """Readings that were all taken within a second arrive as fast as the broker can pass them."""
     daemon, rng = plant.daemon, plant.rng
-    process, count = psutil.Process(daemon.process.pid), 4000 if LONG else 300
-    body = json.dumps([{"vibration": round(rng.gauss(2, 0.1), 3)} for _ in range(5000)])
-    before = process.memory_info().rss
+    before, messages = psutil.Process(daemon.process.pid).memory_info().rss, 2000 if LONG else 200
+    values, began = [round(rng.gauss(2, 0.1), 3) for _ in range(5000)], time.time()
     daemon.stop()
-    for i in range(count):
-        plant.client.publish(f"monitor/reading/m{i % 10}", body)
+    for n in range(messages):
+        first = began + n // 10 * 10 / messages
+        body = [{"ts": first + i * 1e-6, "vibration": value} for i, value in enumerate(values)]
+        plant.client.publish(f"monitor/reading/m{n % 10}", orjson.dumps(body))
     plant.client.flush()
-    daemon.start()
-    process, peak = psutil.Process(daemon.process.pid), 0
+    late = time.time() - began - 1
+    process, peak = psutil.Process(daemon.start().process.pid), 0
 
     def drained():
         nonlocal peak
         peak = max(peak, process.memory_info().rss)
-        return daemon.metric("monitor_readings_total") == count * 5000
+        return daemon.metric("monitor_readings_total") == messages * 5000
 
     wait_for(drained, 300)
+    assert daemon.metric("monitor_lag_seconds") > max(late, 0.5)
     assert peak - before < 60 << 20
     assert "broker unavailable" not in daemon.log
