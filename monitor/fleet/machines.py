@@ -226,7 +226,8 @@ class Fleet:
         )
         if features != profile.features:  # an imported model brings its own
             profile = profile.model_copy(update={"features": features})
-        baseline.configure(m, channels, names, profile)
+        units = [self.settings.unit(machine.profile, name) for name in names]
+        baseline.configure(m, channels, names, units, profile)
         guard.configure(m, channels, names, self.settings.protection_of(machine.name))
 
     def _set_up(self, machine: Machine, names: list[str]) -> None:
@@ -290,8 +291,9 @@ class Fleet:
 
     def _follow_settings(self) -> None:
         """If they are as they were, a profile's first machine shows whether the rest need work."""
-        given = self.settings.model_dump(include={"profiles", "machines"}, exclude_unset=True)
-        record = Record("settings", sha256(repr((given, sorted(self._mapped))).encode()).digest())
+        parts = {"profiles", "machines", "sources"}
+        given = self.settings.model_dump(include=parts, exclude_unset=True, warnings=False)
+        record = Record("settings", sha256(repr(given).encode()).digest())
         if differ := self._archive.get("meta", record.key) != record:
             self._archive.put("meta", record)
         stale = {name: self._apply_settings(first) for name, (first, *_) in self.founders.items()}

@@ -11,6 +11,7 @@ import numpy as np
 
 from monitor.compiled import Floats, Row, Rows
 from monitor.settings.detection import Detection
+from monitor.settings.units import convertible
 
 # What a channel measures, as far as its name tells.
 OTHER, VIBRATION, TEMPERATURE, SWITCH = range(4)
@@ -126,7 +127,9 @@ MACHINE_FIELDS = _MACHINE_SETTINGS + _MACHINE_STATE
 CHANNEL_FIELDS = _CHANNEL_SETTINGS + _CHANNEL_STATE
 
 
-def configure(m: Row, channels: Rows, names: list[str], profile: Detection) -> None:
+def configure(
+    m: Row, channels: Rows, names: list[str], units: list[str], profile: Detection
+) -> None:
     """Copy a profile's settings into a machine's records. What it has learned stays."""
     m["conditioned"] = profile.features == "condition"
     m["warmup"] = -1 if profile.warmup is None else profile.warmup
@@ -140,10 +143,10 @@ def configure(m: Row, channels: Rows, names: list[str], profile: Detection) -> N
     m["mode_tolerance"] = usual if profile.mode_tolerance is None else profile.mode_tolerance
     m["mode_index"] = names.index(mode) if mode else -1
     m["run_index"] = names.index(profile.run_channel) if profile.run_channel in names else -1
-    for c, name in zip(channels, names, strict=True):
+    for c, name, unit in zip(channels, names, units, strict=True):
         role = next((role for role, words in _ROLES.items() if words.search(name)), OTHER)
         c["role"] = SWITCH if name in (mode, "running") else role
-        c["in_mm_s"] = name == "vibration" or "mm_s" in name
+        c["in_mm_s"] = convertible(unit) == convertible("mm/s") or "mm_s" in name
 
 
 def rebaseline(m: Row, channels: Rows) -> None:

@@ -57,6 +57,12 @@ def test_a_machine_first_seen_at_rest_is_commissioned_once_it_runs(idle, floor):
     assert pump.run(20, vibration=4)
 
 
+def test_a_leap_is_a_fault_and_no_first_start_if_vibration_is_not_in_mm_s():
+    pump = Timeline(engine(units={"vibration": "g"}), normal={"vibration": (0.1, 0.005)})
+    assert pump.run(600) == []
+    assert pump.run(20, vibration=200)
+
+
 def test_a_configured_signal_says_when_a_machine_without_vibration_stops():
     profile = engine(warmup=400, run_channel="speed", stopped_below=100)
     pump = Timeline(profile, normal={"temperature": (60, 0.5), "flow": (30, 0.3)})
