@@ -154,6 +154,21 @@ def test_new_settings_apply_to_stored_machines_and_keep_their_labels():
     assert 0 < abs(desk.model.weights()["temperature"]) < 4
 
 
+def test_a_limit_that_is_added_for_one_stored_machine_holds_after_a_restart():
+    desk = Desk()
+    for machine in "ab":
+        desk.run(1, machine=machine)
+    for settings in (
+        None,
+        {"machines": {"b": {"limits": {"temperature": {"high_alarm": 5}}}}},
+        None,
+    ):
+        desk.restart(settings)
+    for machine in "ab":
+        desk.run(1, machine=machine)
+    assert [(event["machine"], event["kind"]) for event in desk.events()] == [("b", "limit")]
+
+
 def test_snapshots_of_another_layout_are_read_by_field_name():
     desk = Desk()
     desk.run(10)
