@@ -119,10 +119,14 @@ def test_date_spellings(table, spelling, options):
     assert table(f"time\tx\n{spelling}\t2.5\n", **options).read().time.tolist() == [NOON]
 
 
-def test_the_hour_that_comes_twice_keeps_its_order(table):
-    clock = ["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"]
-    text = "time,x\n" + "".join(f"2024-10-27 {time},2.5\n" for time in clock)
-    assert set(np.diff(table(text, timezone="Europe/Berlin").read().time)) == {1800}
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("tags", ["x", "xy"])
+def test_the_hour_that_comes_twice_keeps_its_order(table, tags, direction):
+    clock = [*enumerate(["01:30", "02:00", "02:30", "02:00", "02:30", "03:00"])][::direction]
+    lines = (f"2024-10-27 {time},{tag},{i}\n" for tag in tags for i, time in clock)
+    rows = table("time,tag,value\n" + "".join(lines), timezone="Europe/Berlin").read()
+    assert set(np.diff(rows.time)) == {1800}
+    assert rows.values.tolist() == [[i] * len(tags) for i in range(6)]
 
 
 def test_late_rows_settle_dates_and_reveal_sensors(table, small_blocks):

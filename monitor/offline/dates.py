@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import date
-from math import inf, nan
+from math import nan
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +20,8 @@ from monitor.offline.sheets import BadCell, Cells, distinct
 DAY = 86_400
 EXCEL_1970, EXCEL_2100 = 25_569, 73_051
 """Spreadsheets count days from the end of 1899."""
+JITTER = 60
+"""Seconds by which rows may be out of order without a clock having gone back."""
 ELAPSED = {"ms": 0.001, "s": 1, "sec": 1, "min": 60, "h": 3600, "d": DAY}
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -39,7 +41,8 @@ class Dates:
 
     def __init__(self, heading: Heading, sample: Cells, dialect: Dialect) -> None:
         self._heading, self._stated, self._zone = heading, dialect.dates, dialect.timezone
-        self._latest = -inf
+        self._latest = nan
+        """The time of the row before the next block."""
         self._orders: list[str] = [
             order for order in ("dmy", "mdy", "ymd") if order == dialect.dates
         ]
@@ -145,10 +148,14 @@ class Dates:
             for pick in ("earliest", "latest")
         )
         # When clocks go back an hour comes twice, and only the order of the rows tells which.
-        for index in np.flatnonzero(late > early):
-            if self._latest - 7200 < early[index] < self._latest:
-                early[index] = late[index]
-            self._latest = early[index]
+        known = np.flatnonzero(~np.isnan(clock))
+        newest_first = np.sign(np.diff(clock[known])).sum() < 0
+        times = np.append(self._latest, early[known])
+        for i in np.flatnonzero((late > early)[known]):
+            before, first, second = times[i], times[i + 1], late[known[i]]
+            if second <= before + JITTER if newest_first else JITTER < before - first < 7200:
+                times[i + 1] = second
+        self._latest, early[known] = times[-1], times[1:]
         return early
 
 
