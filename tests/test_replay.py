@@ -1,4 +1,5 @@
 import csv
+import gzip
 import json
 import sys
 from contextlib import closing
@@ -119,6 +120,20 @@ def test_feedback_comes_late_however_the_file_is_cut(monkeypatch, tmp_path):
     assert alone[:1300] == taught[:1300] and alone != taught
     monkeypatch.setattr(sheets, "BLOCK", 999)
     assert scores("--delay 5m") == taught
+
+
+def test_an_alarm_just_after_a_missed_fault_does_not_excuse_it():
+    history(rows=1600, rough=[range(1100, 1150)], faults=[range(1000, 1050)])
+    outcome = replay("pump.csv --config a.toml --label broken --delay 5m")
+    [model] = outcome["models"]
+    assert (outcome["found"], outcome["labels"] - outcome["alarms"]) == (0, 1)
+    assert model["mistakes"] == {"false_alarm": 1, "miss": 1}
+
+
+def test_a_gzipped_recording_is_known_by_its_content():
+    line = {"tst": T, "topic": "monitor/reading/a", "payload": '{"x": 1}'}
+    Path("plant.log.gz").write_bytes(gzip.compress(json.dumps(line).encode()))
+    assert [(m["machine"], m["first"]) for m in replay("plant.log.gz")["machines"]] == [("a", T)]
 
 
 def test_files_are_machines_and_their_end_is_no_silence(tmp_path):

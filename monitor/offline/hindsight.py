@@ -73,7 +73,7 @@ class Operator:
         self._truth = truth
         self._tasks: list[tuple[float, int, Episode | Fault]] = []
         self._order = count()
-        self._latest: dict[str, Episode] = {}
+        self._learned: dict[str, list[Episode]] = {}
 
     @property
     def due(self) -> float:
@@ -81,12 +81,14 @@ class Operator:
 
     def plan(self, subject: Episode | Fault) -> None:
         if isinstance(subject, Fault):
-            alarm = self._latest.get(subject.machine)
+            # The engine may already be past the fault's end, and a later alarm did not catch it.
+            alarms = reversed(self._learned.get(subject.machine, []))
+            alarm = next((alarm for alarm in alarms if alarm.raised <= subject.end), None)
             if alarm is None or (alarm.cleared or inf) < subject.start:
                 heapq.heappush(self._tasks, (subject.end + self.delay, next(self._order), subject))
         elif subject.kind in ("learned", "drift"):
             if subject.kind == "learned":
-                self._latest[subject.machine] = subject
+                self._learned.setdefault(subject.machine, []).append(subject)
             heapq.heappush(self._tasks, (subject.raised + self.delay, next(self._order), subject))
 
     def answers(self, until: float, now: float) -> Iterator[Feedback]:

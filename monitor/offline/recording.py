@@ -1,6 +1,5 @@
 """Reads what `mosquitto_sub -F %j` wrote."""
 
-import codecs
 import heapq
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -21,10 +20,10 @@ _SHAPE = "a JSON object with tst, topic and payload"
 def is_recording(path: Path) -> bool:
     if not path.is_file():
         raise UserError(f"{path}: {'not a regular file' if path.exists() else 'no such file'}")
-    with path.open("rb") as file:
-        start = file.read(64).removeprefix(codecs.BOM_UTF8).lstrip()
+    with naming(path), open_text(path, errors="replace") as (text, _):
+        start = text.read(64).lstrip()
     named = {".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in path.suffixes}
-    return bool(named) or start.startswith(b"{")
+    return bool(named) or start.startswith("{")
 
 
 class Recordings:
