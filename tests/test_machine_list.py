@@ -57,6 +57,7 @@ def test_a_row_names_a_machine_and_sets_its_profile_and_limits(load, text):
         ("id,name\n,x\n", "line 2: '' is not a machine id"),
         ("id,t.high_alarm\na,4,5\n", "line 2: there are more cells than headings"),
         ('id,name\na,"x\nb,y\n', "close its quote"),
+        ('id,name\na,"x\nb,"y"\n', "close its quote"),
         ("id,t.high_alarm\na,hot\n", "line 2: t.high_alarm: Input should be a valid number"),
         ("id;speed.high_alarm\na;1.500\n", "two ways; write 1500 or 1.5000"),
         ("id,t.low_alarm,t.high_alarm\na,5,1\n", "line 2: t: low_alarm"),
@@ -66,6 +67,12 @@ def test_a_row_names_a_machine_and_sets_its_profile_and_limits(load, text):
 def test_a_bad_list_names_the_place_and_the_fix(load, text, message):
     with pytest.raises(UserError, match=message):
         load(text)
+
+
+def test_a_note_may_have_several_lines_and_a_number_no_break_spaces(load):
+    machines = load('id;#;speed.high_alarm\na;"new seal;\nold shaft";1\u202f550,5\nb;;\n').machines
+    assert list(machines) == ["a", "b"]
+    assert machines["a"].limits["speed"].high_alarm == 1550.5
 
 
 def test_another_encoding_is_refused(load):

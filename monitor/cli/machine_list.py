@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
             raise ValueError(f"there are two columns for {'.'.join(twice)}")
         for row in rows:
             cells = [cell.strip() for cell in row]
-            if any("\n" in cell and delimiter in cell for cell in cells):
+            spanning = any("\n" in cell and delimiter in cell for cell in cells)
+            if spanning and not _quotes_close(body.getvalue(), delimiter):
                 raise ValueError("a cell runs over several rows; close its quote")
             if any(cells[len(columns) :]):
                 raise ValueError("there are more cells than headings; quote cells with commas")
@@ -62,6 +64,16 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
         raise ValueError(f"line {above + rows.line_num}: {where}: {problem}") from None
     except (ValueError, Refused, csv.Error) as error:
         raise ValueError(f"line {above + rows.line_num}: {error}") from None
+
+
+@lru_cache(maxsize=1)
+def _quotes_close(text: str, delimiter: str) -> bool:
+    """Tells a note of several lines from a stray quote that swallows the rows below it."""
+    try:
+        list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _is_total(by_column: dict[tuple[str, ...], str], cells: list[str]) -> bool:
@@ -99,7 +111,7 @@ def _fields(cells: dict[tuple[str, ...], str], delimiter: str) -> dict[str, Any]
 
 def _number(cell: str, delimiter: str) -> str:
     """With a decimal point. Spreadsheets that write semicolons group thousands with points."""
-    cell = cell.replace("−", "-")
+    cell = re.sub("[\xa0\u202f]", "", cell.replace("−", "-"))  # no-break spaces group thousands
     if (unsure := _THOUSANDS.fullmatch(cell)) and (unsure[1] == "," or delimiter == ";"):
         plain = cell.replace(unsure[1], "")
         raise ValueError(f"{cell} can be read in two ways; write {plain} or {cell}0")
