@@ -25,12 +25,12 @@ def demo(tmp_path, cleanup):
 
 def test_shows_learning_and_leaves_nothing_behind(demo, tmp_path):
     address = f"127.0.0.1:{free_port()}"
-    running = demo("--http", address)
+    running = demo("--http", f"http://{address}/")
     running.wait_until(lambda: "verdict" in running.log and "Weights" in running.log, timeout=300)
     children = psutil.Process(running.process.pid).children(recursive=True)
     assert running.stop(signal.SIGINT) == 0
 
-    assert f"http://{address}/" in running.log
+    assert f"Console: http://{address}/ " in running.log
     assert re.search(r"ALARM +pump-1 .*vibration", running.log)
     row = r"separable +\d+ +\d+ +(\d+)% \S+ (\d+)% +temperature=\+[\d.]+ +vibration=\+"
     first_rate, last_rate = re.findall(row, running.log)[-1]

@@ -21,8 +21,16 @@ from monitor.web.token import read_token
 TIMEOUT_SECONDS = 40
 EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under a number that has no name
+        return None
+
+
 by_option = click.option(
-    "--by", default=getpass.getuser, help="Who does it, for the journal. Default: your login."
+    "--by", default=_login, help="Who does it, for the journal. Default: your login."
 )
 
 

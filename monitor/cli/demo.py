@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPException
 from threading import Event
 
 import click
@@ -17,6 +17,7 @@ from monitor.demo import stage
 from monitor.demo.broker import free_address, start_broker
 from monitor.demo.view import FILTERS, View
 from monitor.settings.broker import Broker
+from monitor.settings.http import Endpoint
 from monitor.transport.mqtt import MqttTransport
 
 USUAL_PORT = 8000
@@ -29,20 +30,21 @@ FRAMES_PER_TABLE = 10
 @click.option(
     "--http",
     metavar="HOST:PORT",
+    type=Endpoint.parse,
     help=f"Address of the console and /metrics. Default: 127.0.0.1:{USUAL_PORT}, or a free port.",
 )
 @click.option("--seconds", type=click.FloatRange(0), help="End after the plant has run this long.")
-def demo(http: str | None, seconds: float | None) -> None:
+def demo(http: Endpoint | None, seconds: float | None) -> None:
     """Run a broker, the daemon and a simulated plant, with a live view. Nothing is kept."""
     stop = Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    http = http or _usual_or_free_address()
-    console, view = Console(highlight=False), View(f"http://{http}/")
+    address = str(http or _usual_or_free_address())
+    console, view = Console(highlight=False), View(f"http://{address}/")
     url = start_broker()
     with ExitStack() as stack:
-        daemon = stack.enter_context(closing(stage.Daemon(url, http)))
+        daemon = stack.enter_context(closing(stage.Daemon(url, address)))
         broker = Broker(url=url, protocol="3.1.1")
         bus = MqttTransport(broker, "demo-view", FILTERS, None, persistent=False)
         stack.callback(bus.close)
@@ -66,8 +68,8 @@ def demo(http: str | None, seconds: float | None) -> None:
 
         def advance() -> bool:
             listen(FRAME_SECONDS)
-            with suppress(OSError):  # if the daemon has gone, `listen` will say why
-                view.scrape(_metrics(http))
+            with suppress(OSError, HTTPException):  # if the daemon has gone, `listen` says why
+                view.scrape(_metrics(address))
             for publisher in publishers:
                 if publisher.done():
                     publisher.result()
@@ -93,8 +95,8 @@ def _narrate(console: Console, view: View, advance: Callable[[], bool]) -> None:
     console.print(view.models())
 
 
-def _metrics(http: str) -> str:
-    with closing(HTTPConnection(http, timeout=2)) as connection:
+def _metrics(address: str) -> str:
+    with closing(HTTPConnection(address, timeout=2)) as connection:
         connection.request("GET", "/metrics")
         response = connection.getresponse()
         return response.read().decode() if response.status == 200 else ""

@@ -164,5 +164,14 @@ def test_verdicts_shelves_and_service_say_what_they_cover(site):
     assert round(service["due"] - service["since"]) == 7200
 
 
+def test_a_user_without_a_login_name_can_act(site, monkeypatch):
+    def nameless():
+        raise KeyError("getpwuid(): uid not found")
+
+    monkeypatch.setattr("getpass.getuser", nameless)
+    monitor(site.daemon, "alarms", "ack", site.overheat("guarded-nameless"))
+    site.client.wait("monitor/alarm/guarded-nameless", event="acknowledged", by="")
+
+
 def test_labels_on_the_plants_notices_can_be_listed(site):
     assert monitor(site.daemon, "label", "_plant", "--json") == []
