@@ -32,7 +32,6 @@ class Plant(Scenario):
     """Change between three speeds, and report `speed` in rpm."""
     daily_swing: float = 3.0
     """°C by which the hall is warmer at 15:00, and cooler at 03:00, than on average."""
-    load_swing: float = 0.04
     fault_every: float | None = 3 * HOUR
     """The least healthy time before each random fault, or None for no random faults."""
     fault_length: float = 30 * MINUTE
@@ -48,7 +47,7 @@ class Plant(Scenario):
     """The truth: every fault that has begun so far."""
 
     def __post_init__(self) -> None:
-        self._pumps = {name: Pump(self._random(name), self.load_swing) for name in self.machines}
+        self._pumps = {name: Pump(self._random(name)) for name in self.machines}
         self._schedules = {name: self._schedule(name) for name in self.machines}
         self._next = {name: next(faults, None) for name, faults in self._schedules.items()}
         self._begun: dict[str, list[Fault]] = {name: [] for name in self.machines}

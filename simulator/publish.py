@@ -85,7 +85,7 @@ class Publisher:
         self._client.loop_stop()
 
     def play(self, steps: int | None, speed: float = 1.0, stop: Event | None = None) -> None:
-        """Send until `steps` are done or `stop` is set, and wait until the broker has it all.
+        """Send until `stop` is set, or until `steps` are done and the broker has them all.
 
         Simulated time runs `speed` times as fast as the clock, but never passes it: the daemon
         would distrust a timestamp from the future.

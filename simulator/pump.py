@@ -11,7 +11,7 @@ FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 
 FULL_SPEED = 1480  # rpm
 HEATING, COOLING = 12 * MINUTE, 35 * MINUTE  # time constants; the fan stops with the motor
-LOAD_MEMORY = 2 * MINUTE
+LOAD_SWING, LOAD_MEMORY = 0.04, 2 * MINUTE
 INRUSH, SETTLING = 3.0, 30.0  # how long a start shows in current and in vibration
 FLOOR_VIBRATION = 0.06  # mm/s, from the neighbours
 
@@ -35,9 +35,8 @@ class Fault(NamedTuple):
 
 
 class Pump:
-    def __init__(self, rng: Random, load_swing: float) -> None:
+    def __init__(self, rng: Random) -> None:
         self._rng = rng
-        self._load_swing = load_swing
         self._rise = rng.uniform(32, 42)  # °C above the room, at full load
         self._vibration = rng.uniform(1.4, 2.2)
         self._current = rng.uniform(24, 36)
@@ -87,4 +86,4 @@ class Pump:
         kept = exp(-elapsed / LOAD_MEMORY)
         self._wander = kept * self._wander + sqrt(1 - kept**2) * self._rng.gauss()
         cycle = sin(2 * pi * now / self._cycle + self._phase)
-        return 1 + self._load_swing * (cycle + 0.3 * self._wander)
+        return 1 + LOAD_SWING * (cycle + 0.3 * self._wander)

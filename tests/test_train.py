@@ -171,8 +171,9 @@ def test_the_plot_copes_with_gaps_constants_and_odd_names(tmp_path, pumps, colum
         ("0,0\n1,1", ["--test-split", "0.5"], "at least two rows"),
         ("0,0\n1,1", ["--learning-rate", "nan"], "above 0"),
         ("0,0\n1,1", ["--plot", "plot.txt"], ".png"),
-        ("0,0\n1,1", ["--out", "table.csv"], "overwrite an input"),
-        ("0,0\n1,1", ["--out", "nowhere/model.json"], "no folder"),
+        ("0,0\n1,1", ["--out", "table.csv"], "table.csv would be overwritten"),
+        ("0,0\n1,1", ["--out", "a.svg", "--plot", "a.svg"], "a.svg would be overwritten"),
+        ("0,0\n1,1", ["--out", "nowhere/model.json"], "nowhere does not exist"),
         ("0,0\n1,1", ["--predict", EXAMPLES / "new-readings.csv"], "the channel 'a'"),
     ],
 )

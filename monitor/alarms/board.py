@@ -147,9 +147,6 @@ class Board:
     def shelves(self) -> list[Shelf]:
         return self._holds.all(Shelf)
 
-    def services(self) -> list[Service]:
-        return self._holds.all(Service)
-
     def condition(self, machine: str) -> Condition:
         """The worst that holds. Shelving hides an alarm, but does not make a machine healthy."""
         if self._holds.get(Service, machine):
@@ -168,4 +165,5 @@ class Board:
 
     def deferred_figures(self, now: float) -> Callable[[], Figures]:
         """Counting a plant-wide flood takes a while, so it can be left to another thread."""
-        return partial(self._register.tally.copy().figures, self.live(), len(self.services()), now)
+        out_of_service = len(self._holds.all(Service))
+        return partial(self._register.tally.copy().figures, self.live(), out_of_service, now)

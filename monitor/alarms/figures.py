@@ -36,6 +36,7 @@ class Figures(TypedDict):
     worst: list[tuple[str, int]]
     """The ten machines with most alarms in the last day."""
     judged: int
+    real: int
     real_share: float | None
 
 
@@ -90,7 +91,7 @@ class Tally:
         day = list(takewhile(lambda raised: raised[0] > now - DAY, reversed(self._raises)))
         states = Counter(alarm.state for alarm in alarms)
         standing = [a for a in alarms if a.cleared is None and a.state not in HIDDEN]
-        judged = self._counts["judged"]
+        judged, real = self._counts["judged"], self._counts["real"]
         return Figures(
             last_10_minutes=sum(time > now - FLOOD_SECONDS for time, _ in day),
             last_hour=sum(time > now - HOUR for time, _ in day),
@@ -105,7 +106,8 @@ class Tally:
             chattering=[key for key, time in self._chattered.items() if time > now - FLOOD_SECONDS],
             worst=Counter(machine for _, machine in day).most_common(10),
             judged=judged,
-            real_share=self._counts["real"] / judged if judged else None,
+            real=real,
+            real_share=real / judged if judged else None,
         )
 
     def _flood(self, now: float) -> bool:

@@ -67,9 +67,14 @@ def to_csv(entries: Iterable[Entry]) -> str:
     return text.getvalue()
 
 
+def inert(text: str) -> str:
+    """Keep a spreadsheet from taking the text for a formula."""
+    return _FORMULA.sub(r"\1'", text)
+
+
 def _cell(value: str | float | None) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", value)
+        return inert(value)
     return datetime.fromtimestamp(value, UTC).isoformat(timespec="milliseconds")

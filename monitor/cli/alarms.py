@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from monitor.cli.client import Client, by_option, operating
+from monitor.cli.files import FILE
 from monitor.cli.terminal import table, utc
 from monitor.cli.times import duration, moment
 from monitor.errors import UserError
@@ -155,13 +156,7 @@ def _machine_of(client: Client, alarm_id: str | None) -> str:
 @since_option
 @until_option
 @click.option("--limit", default=100, help="The most to print. Default: 100.")
-@click.option(
-    "--csv",
-    "--out",
-    "out",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write all that matches to this CSV file.",
-)
+@click.option("--csv", "--out", "out", type=FILE, help="Write all that matches to this CSV file.")
 @operating
 def journal(
     client: Client,

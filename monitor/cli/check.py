@@ -14,7 +14,7 @@ import orjson
 import structlog
 
 from monitor.cli.config import config_option, load_settings
-from monitor.cli.terminal import counted
+from monitor.cli.terminal import counted, printable
 from monitor.errors import UserError
 from monitor.ingest.preview import Preview, Report
 from monitor.message import Message
@@ -72,7 +72,7 @@ def check(
         click.echo(orjson.dumps(report, option=orjson.OPT_INDENT_2))
     else:
         for line in _lines(report, listen):
-            click.echo(line if line.isprintable() else repr(line)[1:-1])
+            click.echo(printable(line))
     if samples and not preview.understood:
         why = report["rejected"][0]["detail"] if report["rejected"] else "no channel is watched"
         raise UserError(f"the sample gives no reading: {why}")

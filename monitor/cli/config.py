@@ -9,15 +9,13 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
+from monitor.cli.files import FILE
 from monitor.cli.machine_list import read_machines
 from monitor.errors import UserError
 from monitor.settings import Settings
 
 config_option = click.option(
-    "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
-    envvar="MONITOR_CONFIG",
-    help="Settings file, in TOML.",
+    "--config", type=FILE, envvar="MONITOR_CONFIG", help="Settings file, in TOML."
 )
 
 

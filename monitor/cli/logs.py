@@ -5,6 +5,8 @@ import logging
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
+from monitor.cli.terminal import printable
+
 
 def start_logging() -> None:
     # The standard handler survives a log that cannot be written, as on a full disk.
@@ -26,6 +28,5 @@ def start_logging() -> None:
 
 def _printable(_logger: WrappedLogger, _level: str, event: EventDict) -> EventDict:
     return {
-        key: repr(value)[1:-1] if isinstance(value, str) and not value.isprintable() else value
-        for key, value in event.items()
+        key: printable(value) if isinstance(value, str) else value for key, value in event.items()
     }

@@ -7,11 +7,11 @@ from typing import Any
 import click
 
 from monitor.cli.client import Client, by_option, operating
+from monitor.cli.files import FILE
 from monitor.cli.terminal import counted, table, utc
 from monitor.errors import UserError
 
 Document = dict[str, Any]
-FILE = click.Path(dir_okay=False, path_type=Path)
 LARGEST_FILE = 4_000_000
 
 profile_option = click.option("--profile", "-p", default="default", help="Default: default.")
@@ -75,7 +75,7 @@ def rollback(client: Client, profile: str, **body: Any) -> None:
 @profile_option
 @by_option
 @operating
-def freeze(client: Client, profile: str, by: str) -> None:
+def freeze(client: Client, profile: str, by: str | None) -> None:
     """Hold the weights still. Feedback is still stored."""
     _change(client, profile, "freeze", frozen=True, by=by)
 
@@ -84,7 +84,7 @@ def freeze(client: Client, profile: str, by: str) -> None:
 @profile_option
 @by_option
 @operating
-def unfreeze(client: Client, profile: str, by: str) -> None:
+def unfreeze(client: Client, profile: str, by: str | None) -> None:
     """Let the weights catch up with the feedback."""
     _change(client, profile, "freeze", frozen=False, by=by)
 
@@ -108,7 +108,7 @@ def export(client: Client, file: Path | None, profile: str) -> None:
 @profile_option
 @by_option
 @operating
-def load(client: Client, file: Path, profile: str, by: str) -> None:
+def load(client: Client, file: Path, profile: str, by: str | None) -> None:
     """Take over a model from `monitor model export` or `monitor train --out`."""
     if file.stat().st_size > LARGEST_FILE:
         raise UserError(f"{file} is over {LARGEST_FILE:,} bytes, so it is not a model")

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from monitor.cli.config import load_settings
+from monitor.cli.files import FILE, check_outputs
 from monitor.cli.table_options import table_options
 from monitor.cli.times import duration
 from monitor.errors import UserError
@@ -25,23 +26,22 @@ from monitor.offline.scores import Scores
 from monitor.offline.summary import print_summary
 from monitor.offline.trace import Trace
 from monitor.store import CannotStore, Store
-from monitor.store.sqlite import FILE, open_store
-
-PATH = click.Path(dir_okay=False, path_type=Path)
+from monitor.store.sqlite import FILE as STORE_FILE
+from monitor.store.sqlite import open_store
 
 
 @click.command()
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=PATH)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
 @click.option(
     "--config",
     "configs",
-    type=PATH,
+    type=FILE,
     multiple=True,
     help="Settings file, in TOML. Give two to see them side by side.",
 )
-@click.option("--compare", type=PATH, help="Settings to show beside --config, or the defaults.")
-@click.option("--out", type=PATH, help="Write each reading with its score, as CSV.")
-@click.option("--report", type=PATH, help="Write an HTML page of channels and alarms over time.")
+@click.option("--compare", type=FILE, help="Settings to show beside --config, or the defaults.")
+@click.option("--out", type=FILE, help="Write each reading with its score, as CSV.")
+@click.option("--report", type=FILE, help="Write an HTML page of channels and alarms over time.")
 @click.option(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
@@ -82,7 +82,7 @@ def replay(
         raise UserError("two configurations can be compared, not more")
     if state and len(paths) > 1:
         raise UserError("--state takes one configuration")
-    _check_outputs([path for path in (out, report) if path], [*files, *filter(None, paths)])
+    check_outputs([out, report], [*files, *paths])
     configurations = [load_settings(path) for path in paths]
 
     source: History | Recordings
@@ -137,21 +137,10 @@ def _usual_config() -> Path | None:
     return Path(name) if (name := os.environ.get("MONITOR_CONFIG")) else None
 
 
-def _check_outputs(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
-    """Before a long run rather than after it."""
-    taken = {path.resolve() for path in inputs}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise UserError(f"{path} would be overwritten; choose another name for the output")
-        if not path.parent.is_dir():
-            raise UserError(f"cannot write {path}: the folder {path.parent} does not exist")
-        taken.add(path.resolve())
-
-
 @contextmanager
 def _new_store(folder: Path) -> Iterator[Store]:
     """A replay that fails leaves no half-commissioned state behind."""
-    if (folder / FILE).exists():
+    if (folder / STORE_FILE).exists():
         raise UserError(
             f"{folder} already holds a daemon's state, which old readings would disturb; "
             "give --state a new folder, and all the files in one replay"
@@ -161,7 +150,7 @@ def _new_store(folder: Path) -> Iterator[Store]:
         with closing(store):
             yield store
     except BaseException as error:
-        (folder / FILE).unlink(missing_ok=True)
+        (folder / STORE_FILE).unlink(missing_ok=True)
         if isinstance(error, CannotStore):
             raise UserError(str(error)) from None
         raise

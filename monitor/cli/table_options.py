@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import fields
 from functools import wraps
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import click
 
 from monitor.cli.times import duration
 from monitor.offline.dialect import Dialect
+from monitor.settings.sources import known_zone
 
 Command = Callable[..., None]
 MARKS = {"point": ".", "comma": ",", "tab": "\t", "\\t": "\t", "space": " ", "semicolon": ";"}
@@ -40,13 +40,6 @@ def _encoding(name: str) -> str:
     return name
 
 
-def _zone(name: str) -> str:
-    try:
-        return ZoneInfo(name).key
-    except (KeyError, ValueError, OSError):
-        raise ValueError("use a time zone such as Europe/Berlin") from None
-
-
 _OPTIONS: list[tuple[str, Any, str, str]] = [
     ("--label", str, "COLUMN", "The column that says alarm or normal."),
     ("--positive", _names, "A,B", "The labels that mean alarm; all others mean normal."),
@@ -63,7 +56,7 @@ _OPTIONS: list[tuple[str, Any, str, str]] = [
         "ORDER",
         "dmy, mdy or ymd for 01/02/03; excel or seconds for 45000.5.",
     ),
-    ("--timezone", _zone, "ZONE", "The zone of times that name none. Default: UTC."),
+    ("--timezone", known_zone, "ZONE", "The zone of times that name none. Default: UTC."),
     ("--decimal", _decimal, "MARK", "point or comma."),
     ("--delimiter", _delimiter, "MARK", "The character between cells."),
     ("--header-row", click.IntRange(0, 10_000), "N", "The row of column names, or 0 for none."),

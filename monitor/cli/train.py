@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import orjson
 
+from monitor.cli.files import FILE, check_outputs
 from monitor.cli.table_options import table_options
 from monitor.errors import UserError
 from monitor.offline.dialect import Dialect
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from monitor.offline.tables import Table
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 
 def _between(low: float, high: float) -> Any:
@@ -65,9 +65,9 @@ def _between(low: float, high: float) -> Any:
 )
 @click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="Default: 0.")
 @click.option("--trace", is_flag=True, help="Show each score, margin and update.")
-@click.option("--plot", type=OUTPUT, help="Draw the points, boundary and mistakes per epoch.")
+@click.option("--plot", type=FILE, help="Draw the points, boundary and mistakes per epoch.")
 @click.option("--predict", type=INPUT, help="Score the rows of another table.")
-@click.option("--out", type=OUTPUT, help="Write the model, for `monitor model import`.")
+@click.option("--out", type=FILE, help="Write the model, for `monitor model import`.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @table_options
 def train(
@@ -84,14 +84,14 @@ def train(
     \b
     monitor train examples/and.csv --label label --learner classic --features raw --trace
     """
-    from monitor.offline import train_plot, train_text
+    from monitor.cli import train_text
+    from monitor.offline import train_plot
     from monitor.offline.tables import Table
     from monitor.offline.training import Examples, Recipe, Training
 
     if not dialect.label:
         raise UserError("pass --label COLUMN, to name the column that says alarm or normal")
-    for target in filter(None, (plot, out)):
-        _check_target(target, [file, *filter(None, [predict])])
+    check_outputs([plot, out], [file, predict])
     if plot:
         train_plot.check_plot(plot)
 
@@ -120,13 +120,6 @@ def train(
         for note in notes:
             click.echo(f"Note: {note}", err=True)
         click.echo(train_text.describe(report))
-
-
-def _check_target(target: Path, inputs: list[Path]) -> None:
-    if not target.parent.is_dir():
-        raise UserError(f"cannot write {target}: there is no folder {target.parent}")
-    if target.exists() and any(map(target.samefile, inputs)):
-        raise UserError(f"writing {target} would overwrite an input; choose another name")
 
 
 def _rows_to_predict(path: Path, dialect: Dialect, trained: "Table", notes: list[str]) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from monitor.alarms.journal import inert
 from monitor.compiled import Floats
 from monitor.fleet.machines import Fleet
 from monitor.fleet.recent import Scored
@@ -62,8 +63,3 @@ class Scores:
             cells += [pa.array(column, from_pandas=True) for column in numbers]
             options = pyarrow.csv.WriteOptions(include_header=False)
             pyarrow.csv.write_csv(pa.table(cells, [""] * len(cells)), file, options)
-
-
-def inert(text: str) -> str:
-    """Keep a spreadsheet from taking the text for a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

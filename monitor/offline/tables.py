@@ -50,7 +50,6 @@ class Table:
             self._survey = survey = Survey(self._sheet, dialect, examples, wanted)
         self.channels = [heading.name for heading in survey.channels]
         """In lower case and without units, as the daemon names them."""
-        self.headings = [heading.text or heading.name for heading in survey.channels]
         self.units = {heading.name: heading.unit for heading in survey.channels if heading.unit}
         self.machines: dict[str, int] = {}
         """The machines met so far, if a column names them, each with its index."""

@@ -38,9 +38,9 @@ def _check_path(path: str) -> None:
         nodes += (child for child in node["children"] if isinstance(child, dict))
 
 
-def _check_zone(name: str) -> None:
+def known_zone(name: str) -> str:
     try:
-        ZoneInfo(name)
+        return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         raise ValueError(f"unknown time zone {name!r}; use a name like 'Europe/Berlin'") from None
 
@@ -102,7 +102,7 @@ class Source(Section):
     value: Path = "@"
     """A tag's value, or the object whose fields are the channels."""
     time: Path | None = None
-    timezone: Annotated[str, _checked(_check_zone)] = "UTC"
+    timezone: Annotated[str, AfterValidator(known_zone)] = "UTC"
     """For times that carry no offset."""
     quality: Path | None = None
     good: list[bool | float | str] = Field(default=[True, 192, "good"])

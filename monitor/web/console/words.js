@@ -61,7 +61,7 @@ export function icon(state) {
 export const badge = (state) => h(`span.badge.${state}`, icon(state), STATES[state][0]);
 export const machineLink = (id) => `#/machines/${encodeURIComponent(id)}`;
 
-/** A row of figures, each a value over its caption. */
+/** A row of figures, each a caption over its value. */
 export const figures = (pairs) =>
   h(
     "dl.figures",

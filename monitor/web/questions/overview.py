@@ -19,12 +19,8 @@ LAG_SECONDS = 10.0
 def overview(engine: Engine, now: float) -> Callable[[], Document]:
     board, records = engine.board, engine.fleet.records
     conditions, live, raised = list(engine.conditions.values()), board.live(), board.raised
-    ts, received, count = (
-        records["ts"].copy(),
-        records["received"].copy(),
-        board.deferred_figures(now),
-    )
-    listed = engine.settings.machines
+    ts, received = records["ts"].copy(), records["received"].copy()
+    figures, listed = board.deferred_figures(now), engine.settings.machines
     totals = {
         "shadow": engine.settings.shadow,
         "readings": int(records["readings"].sum()),
@@ -40,7 +36,6 @@ def overview(engine: Engine, now: float) -> Callable[[], Document]:
             for alarm in live
             if alarm.state in ("unacknowledged", "acknowledged")
         )
-        figures = count()
         return totals | {
             "lag": max(float(np.median(lags)), 0.0) if len(lags) else 0.0,
             "machines": len(conditions),
@@ -52,7 +47,7 @@ def overview(engine: Engine, now: float) -> Callable[[], Document]:
                 kind: {severity: standing[kind, severity] for severity in ("warning", "alarm")}
                 for kind in raised
             },
-            "alarms": {**figures, "real": round((figures["real_share"] or 0) * figures["judged"])},
+            "alarms": figures(),
         }
 
     return later

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from monitor.cli.terminal import counted
 from monitor.offline.training import MAX_TRACED, Document
 
 
@@ -23,7 +24,7 @@ def _paragraphs(report: Document) -> Iterator[str]:
 
 def _outcome(report: Document) -> str:
     run = f"{report['learner']} on {report['features']} features, η = {report['learning_rate']:g}"
-    effort = f"{_counted(report['epochs'], 'epoch')} and {_counted(report['mistakes'], 'mistake')}"
+    effort = f"{counted(report['epochs'], 'epoch')} and {counted(report['mistakes'], 'mistake')}"
     if report["converged"]:
         return f"{run}\nConverged after {effort}: no mistakes remain."
     lines = [run, f"Did not converge: stopped at the epoch limit, after {effort}."]
@@ -50,7 +51,7 @@ def _weights(report: Document) -> str:
 
 
 def _measures(report: Document, part: str, title: str) -> str:
-    counts, rows = report[f"{part}_confusion"], _counted(report[f"{part}_rows"], "row")
+    counts, rows = report[f"{part}_confusion"], counted(report[f"{part}_rows"], "row")
     heading = f"{title} accuracy: {report[f'{part}_accuracy']:.2%} of {rows}"
     if (error := report.get(f"{part}_calibration_error")) is not None:
         heading += f"; calibration error {error:.3f}"
@@ -95,7 +96,3 @@ def _columns(rows: Iterable[Iterable[object]]) -> str:
 
 def _cell(value: object) -> str:
     return f"{value + 0:.6g}" if isinstance(value, float) else str(value)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
