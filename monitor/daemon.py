@@ -143,12 +143,15 @@ class Daemon(Jobs):
         _, seconds, enough = self._pace
         enough, wide = min(enough, transport.window // 2), transport.window >= WIDE_WINDOW
         while 0 < len(batch) < enough and not (self._jobs or self._stopping):
-            wait = min(self._beat + seconds - time.monotonic(), GLANCE_SECONDS)
-            if wait <= 0 or (self._pace is PACES[-1] and any(map(_is_request, batch))):
+            left = self._beat + seconds - time.monotonic()
+            if left <= 0 or (self._pace is PACES[-1] and any(map(_is_request, batch))):
                 break
-            if wide:  # a narrow window may shut at any moment, so that is watched
-                time.sleep(wait)
-            batch += transport.receive(0 if wide else wait)
+            if not wide:  # a narrow window may shut at any moment, so that is watched
+                batch += transport.receive(left)
+                continue
+            time.sleep(min(left, GLANCE_SECONDS))
+            if left <= GLANCE_SECONDS or transport.glance(b"/feedback/", b"/command/"):
+                batch += transport.receive(0)
         return batch
 
     def _mind_gaps(self, now: float) -> None:

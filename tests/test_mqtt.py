@@ -66,6 +66,20 @@ def test_only_acknowledged_messages_are_gone_for_good(broker, client, link, prot
     assert take(link(broker.url, protocol=protocol), 2) == [b"not stored", b"while away"]
 
 
+def test_what_a_glance_took_in_comes_in_order_even_if_the_broker_has_gone(broker, client, link):
+    transport = ready(link(broker.url))
+    client.publish("in/a", b"plain")
+    client.flush()
+    assert not transport.glance(b"urgent")
+    client.publish("in/urgent", b"next")
+    wait_for(lambda: transport.glance(b"urgent"))
+    seen_by = time.time()
+    broker.kill()
+    first, second = transport.receive(5)
+    assert (first.payload, second.payload) == (b"plain", b"next")
+    assert first.received_at <= second.received_at <= seen_by
+
+
 def test_a_pause_loses_nothing_on_a_stock_broker(broker, client, link):
     transport = ready(link(broker.url))
     sent = [b"%d" % n for n in range(2500)]

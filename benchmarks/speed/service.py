@@ -148,8 +148,8 @@ def history(effort):
         sizes = [bench.warm_up().disk_bytes()]
         yield Figure("on disk after warm-up", sizes[0] / 1e6, "MB")
         values = 100 * bench.fleet.size * 2
-        # Even at 2 bytes a value, this is enough to reach the cap.
-        for _ in range(effort.history_megabytes * 10**6 // (2 * values) + 2):
+        # Even at 3 bytes a value, this is enough to reach the cap.
+        for _ in range(effort.history_megabytes * 10**6 // (3 * values) + 2):
             bench.rate(100, 100)
             sizes.append(bench.disk_bytes())
         yield Figure("cap on history", effort.history_megabytes, "MB")

@@ -27,6 +27,12 @@ class Transport(Protocol):
         This call also connects, backs off and sends keep-alives.
         """
 
+    def glance(self, *words: bytes) -> bool:
+        """Set aside what has arrived, for `receive`, at a fraction of its cost.
+
+        True if that should come soon: one of the words is in it, or it is much.
+        """
+
     def acknowledge(self) -> None:
         """Acknowledge, in order, all that `receive` has returned on the present connection."""
 

@@ -18,6 +18,7 @@ from monitor.transport.frames import MalformedStream, Splitter
 
 BATCH_BYTES = 256 * 1024
 _TLS_RECORD = 16 * 1024
+_MUCH = 4096
 _QUICK_ACK = getattr(socket, "TCP_QUICKACK", -1)
 
 
@@ -26,9 +27,31 @@ class BulkClient(Client):
     heard_at = 0.0
     """When bytes last arrived, on the monotonic clock."""
 
+    _aside: tuple[tuple[bytes, float], ...] = ()
+    """What `glance` has read, and when."""
+
+    def glance(self, words: tuple[bytes, ...]) -> bool:
+        """See `Transport.glance`."""
+        try:
+            data = self._available()
+        except OSError:  # the next read meets it again
+            return True
+        self._aside += ((data, time.time()),)
+        return len(data) > _MUCH or any(word in data for word in words)
+
+    def pending(self) -> bool:
+        """Whether there are bytes to read that polling the socket would not show."""
+        sock = self.socket()
+        return bool(self._aside or (sock and hasattr(sock, "pending") and sock.pending()))
+
     def read(self) -> list[Message]:
         """Take up to BATCH_BYTES from the socket. Raises OSError if the connection is lost."""
-        messages = self.splitter.feed(self._available(), time.time())
+        if self._aside:
+            self.glance(())
+        chunks, self._aside = self._aside or ((self._available(), time.time()),), ()
+        messages: list[Message] = []
+        for data, now in chunks:
+            messages += self.splitter.feed(data, now)
         while self.splitter.others and self.socket():
             if self.loop_read() == MQTTErrorCode.MQTT_ERR_PROTOCOL:
                 raise MalformedStream

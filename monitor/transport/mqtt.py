@@ -92,6 +92,10 @@ class MqttTransport:
             if messages or sent or ready != self.ready or time.monotonic() >= deadline:
                 return messages
 
+    def glance(self, *words: bytes) -> bool:
+        connection = self._connection
+        return not (connection and connection.open) or connection.client.glance(words)
+
     def acknowledge(self) -> None:
         if self._connection and self._connection.open:
             self._send(self._connection)
@@ -179,7 +183,7 @@ class MqttTransport:
         poll.register(self._bell, select.POLLIN)
         if connection:
             sock = connection.client.socket()
-            if sock is None or (hasattr(sock, "pending") and sock.pending()):
+            if sock is None or connection.client.pending():
                 return True
             writing = select.POLLOUT if connection.client.want_write() else 0
             poll.register(sock, select.POLLIN | writing)
