@@ -9,6 +9,7 @@ import orjson
 
 from monitor.cli import clustered
 from monitor.cli.config import config_option, load_settings
+from monitor.cli.terminal import counted
 from monitor.errors import UserError
 
 
@@ -50,9 +51,7 @@ def migrate(config: Path | None, as_json: bool, **flags: Any) -> None:
         click.echo(orjson.dumps({"plant": name, "shards": plant.size, **moved._asdict()}))
         return
     counts = {"machine": moved.machines, "reading": moved.readings, "label": moved.labels}
-    words = (
-        f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in (counts | {"shard": plant.size}).items()
-    )
+    words = (counted(n, noun) for noun, n in (counts | {"shard": plant.size}).items())
     click.echo("Copied {}, {} and {} into {}.".format(*words))
     for profile in moved.merged:
         click.echo(f"The cluster had a model for {profile}, which was taught this plant's labels.")
