@@ -48,7 +48,7 @@ def decoded(batches):
 def test_a_batch_decodes_as_each_message_does_alone(bodies):
     messages = [
         Message(f"monitor/reading/m{n % 3}", json.dumps(body, ensure_ascii=n < 9).encode(), 1.8e9)
-        for n, body in enumerate(bodies * 3)
+        for n, body in enumerate(bodies * 4)
     ]
     assert decoded([messages]) == decoded([message] for message in messages)
 

@@ -39,15 +39,16 @@ class Intake:
         self._indexes = {machine.name: machine.index for machine in fleet.machines}
 
     def take(self, batch: Readings) -> Scored:
-        fleet, arrays, tally = self._fleet, self._fleet.arrays, self._fleet.tallies[0]
+        fleet, arrays = self._fleet, self._fleet.arrays
         for profile in fleet.models.switched():
             fleet.follow_model(profile)
-        size = len(batch.ts)
+        if not (size := len(batch.ts)):
+            return Scored(np.empty(0, ENTRY), np.empty(0))
         known = map(self._indexes.get, batch.machines, repeat(-1))
         indexes = np.fromiter(known, np.int32, len(batch.machines))
         wanted = self._wanted(tuple(batch.channels))
         entries, logged = np.empty(size, ENTRY), np.empty(len(batch.value) + WIDEST)
-        tally["entries"] = tally["values"] = tally["repeats"] = tally["empty"] = i = 0
+        i = 0
         while i < size:
             i, why = loop.run(
                 i, float(self._due()), indexes, *batch[2:], wanted,
@@ -69,11 +70,12 @@ class Intake:
                 machine = fleet.machines[indexes.item(batch.machine.item(i))]
                 self._attend(machine, why, batch.received.item(i))
                 i += 1
-        if tally["repeats"]:
-            self._reject(Rejected("duplicate", "", "a reading came again", int(tally["repeats"])))
-        if tally["empty"]:
-            self._reject(_no_channel("", int(tally["empty"])))
-        return Scored(entries[: tally["entries"]], logged[: tally["values"]])
+        _, taken, values, repeats, empty, *_ = fleet.tallies.item(0)
+        if repeats:
+            self._reject(Rejected("duplicate", "", "a reading came again", repeats))
+        if empty:
+            self._reject(_no_channel("", empty))
+        return Scored(entries[:taken], logged[:values])
 
     def _attend(self, machine: Machine, why: int, now: float) -> None:
         if why & (loop.FULL | loop.REVIVED):

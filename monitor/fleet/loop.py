@@ -77,6 +77,8 @@ def run(
 ) -> tuple[int, int]:
     """Take readings from the i-th on. Returns the one at which it stopped, and why."""
     tally = tallies[0]
+    if i == 0:
+        tally["entries"] = tally["values"] = tally["repeats"] = tally["empty"] = 0
     while i < len(machine):
         now, index = received[i], indexes[machine[i]]
         if now >= tally["deadline"]:

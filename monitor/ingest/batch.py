@@ -106,13 +106,14 @@ class Batch:
         messages, owners, shapes, lengths = zip(*self._groups, strict=True)
         codes, machines, size = _Codes(), list(owners), len(owners)
         piles = [self._flattened(shape, codes) for shape in self._piles]
-        sizes, keys, values = map(np.concatenate, zip(*piles, strict=True))
+        joined = map(np.concatenate, zip(*piles, strict=True))
+        sizes, keys, values = joined if len(piles) > 1 else piles[0]
         numbers = dict(zip(self._piles, count()))
         group, times, flags, start, channel, value, used, problems, troubled = _arrange(
             np.fromiter(map(numbers.__getitem__, shapes), np.int32, size),
             np.fromiter(lengths, np.int32, size),
             np.fromiter(map(_received_at, messages), np.float64, size),
-            np.fromiter(accumulate(map(len, self._piles.values()), initial=0), np.int32),
+            np.array([0, *accumulate(map(len, self._piles.values()))], np.int32),
             sizes, keys, values, len(codes.channels),
         )  # fmt: skip
         if len(group):

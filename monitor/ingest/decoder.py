@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from monitor.ingest.sparkplug import Sparkplug
 
 LONGEST_TOPIC = 512
+FEW_MESSAGES, FEW_BYTES = 16, 1500
+"""In a batch under both, shapes cost more than they save."""
 NO_SOURCE = "no source matches the topic"
 _REQUESTS = ("feedback", "command")
 _OUTPUTS = ("alarm", "state", "receipt", "status")
@@ -61,7 +63,9 @@ class Decoder:
     def decode(self, messages: Sequence[Message]) -> list[Item]:
         """Readings that follow one another come as one Readings. Every Rejected comes last."""
         batch = Batch()
-        routes, usual, most_bytes = self._routes, self._usual, self._caps.payload_bytes
+        routes, most_bytes = self._routes, self._caps.payload_bytes
+        few = len(messages) < FEW_MESSAGES and sum(len(m.payload) for m in messages) < FEW_BYTES
+        usual = {} if few else self._usual
         for message in messages:
             topic, payload, _, retained = message
             try:
