@@ -22,15 +22,18 @@ Rows: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _cache_folder() -> str:
-    # numba notices an edit to a function's own file, but not to the files that it calls into.
-    package = Path(__file__).parent
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    digest = hashlib.sha256(b"".join(s for s in sources if b"\n@jit" in s)).hexdigest()[:12]
-    return str(Path(numba.config.CACHE_DIR or package / "__pycache__", digest))
+def _digests() -> list[str]:
+    """Of the package's source, and of the part of it that is compiled."""
+    sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    parts = sources, [source for source in sources if b"\n@jit" in source]
+    return [hashlib.sha256(b"".join(part)).hexdigest()[:12] for part in parts]
 
 
-_CACHE = _cache_folder()
+SOURCE_DIGEST, _COMPILED_DIGEST = _digests()
+# numba notices an edit to a function's own file, but not to the files that it calls into.
+_CACHE = str(
+    Path(numba.config.CACHE_DIR or Path(__file__).parent / "__pycache__", _COMPILED_DIGEST)
+)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]

@@ -127,7 +127,7 @@ class Teacher:
             with self._fleet.changing(machine := self._fleet[name]):
                 label.move = [*baseline.accept(machine.record, machine.channels, machine.names)]
         self._save(label, [*stack, label.key], now)
-        if telling:
+        if telling or self._pushes_out(label):
             self._recall(name)
         self._count(name)
         action = "labelled alarm" if label.label > 0 else "labelled normal"
@@ -205,6 +205,14 @@ class Teacher:
             self._bases[profile] = basis
             self._archive.put("meta", Record(_BASES + profile, basis, _BASES))
         return changed
+
+    def _pushes_out(self, label: Label) -> bool:
+        """Whether a label that may have had a say in patterns is no longer among those recalled."""
+        if self.counts[label.machine] < RECALLED:
+            return False
+        *_, record = self._archive.find("labels", label.machine, limit=RECALLED + 1)
+        lesson = self._fleet.models[label.profile].lesson(record.key)
+        return lesson is not None and (lesson.source == "verdict" or patterns.shows(lesson))
 
     def _recall(self, name: str) -> None:
         """Work out a machine's harmless patterns again, from the labels that stand."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from monitor.alarms import guard
 from monitor.archive import Archive, Record
-from monitor.compiled import Floats, Row, Rows
+from monitor.compiled import SOURCE_DIGEST, Floats, Row, Rows
 from monitor.errors import Refused
 from monitor.fleet import loop
 from monitor.fleet.arrays import Arrays, copied
@@ -290,10 +290,11 @@ class Fleet:
             loop.replay(row, channels, marks, values, np.empty(len(machine.names)))
 
     def _follow_settings(self) -> None:
-        """If they are as they were, a profile's first machine shows whether the rest need work."""
+        """If they and the code are as they were, only a model's features can have changed, and
+        a profile's first machine shows that."""
         parts = {"profiles", "machines", "sources"}
         given = self.settings.model_dump(include=parts, exclude_unset=True, warnings=False)
-        record = Record("settings", sha256(repr(given).encode()).digest())
+        record = Record("settings", sha256(f"{SOURCE_DIGEST}{given}".encode()).digest())
         if differ := self._archive.get("meta", record.key) != record:
             self._archive.put("meta", record)
         stale = {name: self._apply_settings(first) for name, (first, *_) in self.founders.items()}

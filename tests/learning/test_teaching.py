@@ -6,6 +6,7 @@ import pytest
 
 from monitor import Message
 from monitor.archive import MemoryArchive
+from monitor.teaching import RECALLED
 from simulator import Plant
 from simulator.scenario import HOUR
 from tests.timeline import Timeline, commissioned, engine
@@ -63,6 +64,16 @@ def test_a_slow_harmless_swell_stops_warning_of_drift():
     counts = dismiss(pump, 5, 8000, vibration=5 * np.bartlett(8000))
     assert counts == [1, 1, 0, 0, 0] and pump.raised[0]["kind"] == "drift"
     assert pump.run(8000, vibration=np.linspace(0, 10, 8000))
+
+
+def test_a_pattern_lapses_as_soon_as_later_labels_crowd_out_its_verdicts():
+    pump = commissioned()
+    assert dismiss(pump, 3, vibration=8) == [1, 1, 0]
+    for _ in range(RECALLED - 1):
+        assert pump.engine.fleet["pump"].record["pattern_count"]
+        pump.send(temperature=[60.01, 59.99] * 20, vibration=[2.002, 1.998] * 20)
+        assert pump.tell(ts=pump.now, label="normal")["accepted"]
+    assert episode(pump, vibration=8)
 
 
 def test_a_pattern_is_forgotten_on_retraction_rollback_or_report():
