@@ -71,7 +71,9 @@ def test_a_pattern_lapses_as_soon_as_later_labels_crowd_out_its_verdicts():
     assert dismiss(pump, 3, vibration=8) == [1, 1, 0]
     for _ in range(RECALLED - 1):
         assert pump.engine.fleet["pump"].record["pattern_count"]
-        pump.send(temperature=[60.01, 59.99] * 20, vibration=[2.002, 1.998] * 20)
+        wobble = np.tile([0.01, -0.01], 50)
+        temperature, vibration = pump.engine.fleet["pump"].channels["home"]
+        pump.send(temperature=temperature + 50 * wobble, vibration=vibration + 10 * wobble)
         assert pump.tell(ts=pump.now, label="normal")["accepted"]
     assert episode(pump, vibration=8)
 
