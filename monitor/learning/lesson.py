@@ -1,23 +1,21 @@
 """What one label teaches. Lessons are the record: a model's weights follow from them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import wraps
-from typing import Any, Literal, Self, TypeVar, cast
+from typing import Literal, Self, cast
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 import orjson
 
-from monitor.compiled import Floats
+from monitor.compiled import Floats, Function
 
 Source = Literal["verdict", "reading", "stretch", "example"]
 
 MAX_EXAMPLES = 32
 _FORMAT = 1
 _ARRAYS = ("ts", "lead_ts", "lead")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
@@ -61,8 +59,7 @@ class Lesson:
     @classmethod
     def from_bytes(cls, body: bytes) -> Self:
         document = orjson.loads(body)
-        if (found := document.pop("format")) != _FORMAT:
-            raise ValueError(f"a lesson is stored in format {found}, and only {_FORMAT} is known")
+        _check_format(document.pop("format"))
         document["channels"] = tuple(document["channels"])
         document |= {name: np.array(document[name], np.float64) for name in _ARRAYS}
         # JSON spells a missing value null, which numpy reads back as NaN.
@@ -73,8 +70,9 @@ class Lesson:
 
 
 class Outline(msgspec.Struct, gc=False):
-    """As much of a stored lesson as a start needs. It is read in a tenth of the time."""
+    """As much of a stored lesson as a start needs, which is quicker to read."""
 
+    format: int
     id: str
     machine: str
     at: float
@@ -83,8 +81,16 @@ class Outline(msgspec.Struct, gc=False):
     channels: tuple[str, ...]
     examples: dict[str, msgspec.Raw]
 
+    def __post_init__(self) -> None:
+        _check_format(self.format)
+
 
 outline = msgspec.json.Decoder(Outline).decode
+
+
+def _check_format(found: int) -> None:
+    if found != _FORMAT:
+        raise ValueError(f"a lesson is stored in format {found}, and only {_FORMAT} is known")
 
 
 def remembered(function: Function) -> Function:

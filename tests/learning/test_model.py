@@ -239,3 +239,13 @@ def test_it_stops_fitting_when_mistakes_rise_and_fits_again_when_they_fall():
     assert list(fitting(60, 0.35))[-1] is False
     assert list(fitting(100, 0.05))[-1] is True
     assert not any(list(fitting(600, 0.55))[100:])
+
+
+def test_a_lesson_of_an_unknown_format_is_refused_at_the_start():
+    archive = MemoryArchive()
+    Model("default", Profile(), archive).teach(lesson("first", [1, 2], 1))
+    [record] = archive.find("lessons")
+    newer = orjson.dumps(orjson.loads(record.body) | {"format": 2})
+    archive.put("lessons", record._replace(body=newer))
+    with pytest.raises(ValueError, match="stored in format 2"):
+        Model("default", Profile(), archive)
