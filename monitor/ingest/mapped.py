@@ -128,7 +128,7 @@ class Mapping:
 
     def _all_fields(self, fields: Fields, received: float) -> Fields:
         if self._zone is UTC and not self._time and self._not_channels.isdisjoint(fields):
-            return fields
+            return fields.copy()  # the reading is changed later, and the record is still read
         reading = {}
         for key, value in fields.items():
             if key.lower() not in TIME_KEYS:
