@@ -28,6 +28,7 @@ GLANCE_SECONDS = 0.03
 WIDE_WINDOW = 4000
 RIGHT_OF_WAY_SECONDS, MOST_LOAD = 0.05, 0.75
 """Other threads wait this long for a batch, unless the loop is busy for more of the time."""
+_REQUESTS = "/feedback/", "/command/"
 
 log = structlog.get_logger()
 
@@ -150,7 +151,7 @@ class Daemon(Jobs):
                 batch += transport.receive(left)
                 continue
             time.sleep(min(left, GLANCE_SECONDS))
-            if left <= GLANCE_SECONDS or transport.glance(b"/feedback/", b"/command/"):
+            if left <= GLANCE_SECONDS or transport.glance(*map(str.encode, _REQUESTS)):
                 batch += transport.receive(0)
         return batch
 
@@ -181,4 +182,4 @@ class Daemon(Jobs):
 
 
 def _is_request(message: Message) -> bool:
-    return "/feedback/" in message.topic or "/command/" in message.topic
+    return any(word in message.topic for word in _REQUESTS)

@@ -118,10 +118,10 @@ class Teacher:
             self._check_acceptable(feedback)
         if earlier:
             self._withdraw(earlier, now, keep=True)
-        telling = bool(earlier or label.alarm_id)
+        telling = earlier is not None
         if seen:
             lesson = _lesson(label.key, name, now, label.label, source, seen)
-            telling |= label.reading is None and patterns.shows(lesson)
+            telling |= _has_say(lesson)
             self._fleet.models[label.profile].teach(self._with_lead(lesson))
         if feedback.accept:
             with self._fleet.changing(machine := self._fleet[name]):
@@ -212,7 +212,7 @@ class Teacher:
             return False
         *_, record = self._archive.find("labels", label.machine, limit=RECALLED + 1)
         lesson = self._fleet.models[label.profile].lesson(record.key)
-        return lesson is not None and (lesson.source == "verdict" or patterns.shows(lesson))
+        return lesson is not None and _has_say(lesson)
 
     def _recall(self, name: str) -> None:
         """Work out a machine's harmless patterns again, from the labels that stand."""
@@ -335,6 +335,11 @@ def known_machine(fleet: Fleet, name: str) -> Machine:
         reason = f"no reading has come from a machine named {quoted(name)}{hint}"
         raise Refused("unknown_machine", reason)
     return fleet[name]
+
+
+def _has_say(lesson: Lesson) -> bool:
+    """In harmless patterns. A verdict may, through what its alarm went on to see."""
+    return lesson.source == "verdict" or (lesson.source != "example" and patterns.shows(lesson))
 
 
 def _lesson(

@@ -36,8 +36,8 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
     if not (header := _HEADER.search(text)):
         raise ValueError("no heading is `id`; start with a row such as id,name,area,profile")
     delimiter, above = header[2] or header[1] or ",", text.count("\n", 0, header.start())
-    body = io.StringIO(text[header.start() :])
-    rows = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
+    table = text[header.start() :]
+    rows = csv.reader(io.StringIO(table), delimiter=delimiter, skipinitialspace=True)
     lines: dict[str, int] = {}
     try:
         columns = [_column(heading) for heading in next(rows)]
@@ -46,7 +46,7 @@ def _machines(text: str) -> Iterator[tuple[str, Machine]]:
         for row in rows:
             cells = [cell.strip() for cell in row]
             spanning = any("\n" in cell and delimiter in cell for cell in cells)
-            if spanning and not _quotes_close(body.getvalue(), delimiter):
+            if spanning and not _quotes_close(table, delimiter):
                 raise ValueError("a cell runs over several rows; close its quote")
             if any(cells[len(columns) :]):
                 raise ValueError("there are more cells than headings; quote cells with commas")

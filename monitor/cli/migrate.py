@@ -50,9 +50,10 @@ def migrate(config: Path | None, as_json: bool, **flags: Any) -> None:
     if as_json:
         click.echo(orjson.dumps({"plant": name, "shards": plant.size, **moved._asdict()}))
         return
-    counts = {"machine": moved.machines, "reading": moved.readings, "label": moved.labels}
-    words = (counted(n, noun) for noun, n in (counts | {"shard": plant.size}).items())
-    click.echo("Copied {}, {} and {} into {}.".format(*words))
+    click.echo(
+        f"Copied {counted(moved.machines, 'machine')}, {counted(moved.readings, 'reading')} and "
+        f"{counted(moved.labels, 'label')} into {counted(plant.size, 'shard')}."
+    )
     for profile in moved.merged:
         click.echo(f"The cluster had a model for {profile}, which was taught this plant's labels.")
     click.echo(f"Now start `monitor gateway --plant {name}` in place of the daemon.")

@@ -42,14 +42,12 @@ class Intake:
         fleet, arrays = self._fleet, self._fleet.arrays
         for profile in fleet.models.switched():
             fleet.follow_model(profile)
-        if not (size := len(batch.ts)):
-            return Scored(np.empty(0, ENTRY), np.empty(0))
         known = map(self._indexes.get, batch.machines, repeat(-1))
         indexes = np.fromiter(known, np.int32, len(batch.machines))
         wanted = self._wanted(tuple(batch.channels))
-        entries, logged = np.empty(size, ENTRY), np.empty(len(batch.value) + WIDEST)
-        i = 0
-        while i < size:
+        entries, logged = np.empty(len(batch.ts), ENTRY), np.empty(len(batch.value) + WIDEST)
+        i, why = 0, None
+        while why != loop.DONE:
             i, why = loop.run(
                 i, float(self._due()), indexes, *batch[2:], wanted,
                 arrays.places, fleet.records, arrays.channels, arrays.marks, arrays.tails,

@@ -297,9 +297,13 @@ class Fleet:
         record = Record("settings", sha256(f"{SOURCE_DIGEST}{given}".encode()).digest())
         if differ := self._archive.get("meta", record.key) != record:
             self._archive.put("meta", record)
-        stale = {name: self._apply_settings(first) for name, (first, *_) in self.founders.items()}
+        stale = {
+            profile
+            for profile, (first, *_) in self.founders.items()
+            if differ or self._apply_settings(first)
+        }
         for machine in self.machines:
-            if differ or stale[machine.profile]:
+            if machine.profile in stale:
                 self._apply_settings(machine)
             self._channel_names.update(machine.names)
             self._bind(machine)

@@ -137,7 +137,7 @@ class Batch:
         """Each reading's number of fields, and then all their keys' codes and their values."""
         readings = self._piles[shape]
         if shape is None:
-            return _flattened(readings, codes)
+            return _flattened_dicts(readings, codes)
         arrivals = (message.received_at for message, _, own, _ in self._groups if own is shape)
         return (
             _repeated([len(shape.keys)], len(readings)),
@@ -146,7 +146,7 @@ class Batch:
         )
 
 
-def _flattened(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Floats]:
+def _flattened_dicts(readings: list[Fields], codes: _Codes) -> tuple[Ints, Ints, Floats]:
     values = list(chain.from_iterable(map(dict.values, readings)))
     keys = list(map(codes.__getitem__, chain.from_iterable(readings)))
     if not NUMBERS.issuperset(map(type, values)):

@@ -47,9 +47,9 @@ class FlatShape(Shape):
         )
         self.parse = msgspec.json.Decoder(record | list[record]).decode
         self._size = len(_pack(dict.fromkeys(keys, 0.0)))
-        before = self._size - sum(len(_pack(key)) + _FLOAT for key in keys)
-        ends = before + np.cumsum([len(_pack(key)) + _FLOAT for key in keys])
-        self._offsets: list[int] = (ends - 8).tolist()
+        ends = np.cumsum([len(_pack(key)) + _FLOAT for key in keys])
+        header = self._size - ends[-1]
+        self._offsets: list[int] = (header + ends - 8).tolist()
 
     def numbers(self, records: list[Any], arrivals: Iterable[float]) -> Floats:
         packed, numbers = _pack(records), np.empty((len(records), len(self.keys)))

@@ -140,13 +140,16 @@ class Syllabus:
             del column[place]
 
     def get(self, lesson_id: str) -> Lesson | None:
-        record = self._archive.get("lessons", self._key(_digest(lesson_id)))
-        return record and Lesson.from_bytes(record.body)
+        return self._stored(_digest(lesson_id))
 
     def _lesson(self, place: int) -> Lesson:
-        record = self._archive.get("lessons", self._key(self._digest[place]))
-        assert record is not None
-        return Lesson.from_bytes(record.body)
+        lesson = self._stored(self._digest[place])
+        assert lesson is not None
+        return lesson
+
+    def _stored(self, digest: int) -> Lesson | None:
+        record = self._archive.get("lessons", self._key(digest))
+        return record and Lesson.from_bytes(record.body)
 
     def newest(self, count: int, aside: Turns) -> list[Lesson]:
         """The last labels that count, oldest first."""

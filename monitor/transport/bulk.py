@@ -28,15 +28,14 @@ class BulkClient(Client):
     """When bytes last arrived, on the monotonic clock."""
 
     _aside: tuple[tuple[bytes, float], ...] = ()
-    """What `glance` has read, and when."""
+    """What has been read and not yet split, and when it came."""
 
     def glance(self, words: tuple[bytes, ...]) -> bool:
         """See `Transport.glance`."""
         try:
-            data = self._available()
+            data = self._set_aside()
         except OSError:  # the next read meets it again
             return True
-        self._aside += ((data, time.time()),)
         return len(data) > _MUCH or any(word in data for word in words)
 
     def pending(self) -> bool:
@@ -47,8 +46,10 @@ class BulkClient(Client):
     def read(self) -> list[Message]:
         """Take up to BATCH_BYTES from the socket. Raises OSError if the connection is lost."""
         if self._aside:
-            self.glance(())
-        chunks, self._aside = self._aside or ((self._available(), time.time()),), ()
+            self.glance(())  # so that a lost connection does not cost what was set aside
+        else:
+            self._set_aside()
+        chunks, self._aside = self._aside, ()
         messages: list[Message] = []
         for data, now in chunks:
             messages += self.splitter.feed(data, now)
@@ -76,6 +77,11 @@ class BulkClient(Client):
     def drop(self) -> None:
         """Close the socket without a goodbye."""
         self._sock_close()
+
+    def _set_aside(self) -> bytes:
+        data = self._available()
+        self._aside += ((data, time.time()),)
+        return data
 
     def _available(self) -> bytes:
         # TCP gives all that it has in one call; TLS and WebSockets give one record or frame.
